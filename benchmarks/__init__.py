@@ -1,0 +1,1 @@
+"""Speed, memory and trial efficiency, each measured beside its peer in one run."""

@@ -1,0 +1,6 @@
+"""`python -m qtrail`."""
+
+from qtrail.cli.main import main
+
+if __name__ == "__main__":
+    main()

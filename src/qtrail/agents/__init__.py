@@ -1,0 +1,1 @@
+"""Learners: one file an algorithm, beside the parts that they share."""

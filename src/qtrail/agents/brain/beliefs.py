@@ -1,0 +1,147 @@
+"""What the Brain expects of each action in one state, and how much it doubts that."""
+
+import math
+
+from qtrail.agents.brain.connections import link_to
+from qtrail.agents.brain.effects import examine_walls, shared_chance
+from qtrail.agents.brain.memory import OTHER, STAY, BrainTables, chanciness, evidence
+from qtrail.core.arrays import Record
+from qtrail.core.compile import rule, subroutine, whole
+
+FAINT = 0.002  # A smaller shared chance is not worth imagining.
+_MISFIT = 18.0  # The chi-squared at which a pair's own evidence takes over.
+_PATIENCE = 300.0  # Visits to a state after which an untried action there is half in doubt.
+_RETRY = 1.0
+
+
+@subroutine
+def believe(brain: BrainTables, state: int) -> None:
+    """Set the chances of the state's links, and each action's doubt."""
+    mind = brain.mind[0]
+    if mind["generalise"]:
+        examine_walls(brain, state)
+    for action in range(len(brain.laws)):
+        pair, law = brain.pairs[state, action], brain.laws[action]
+        if not pair["legal"]:
+            continue
+        borrowed = _borrowed_tries(brain, pair, law) if mind["generalise"] else 0.0
+        pair["trust"] = borrowed / (borrowed + pair["tries"]) if borrowed > 0 else 0.0
+        if pair["trust"] > FAINT:
+            _imagine(brain, state, action)
+        _blend(brain, pair, law)
+        if pair["tries"] == 0:
+            _doubt_untried(brain, state, pair, law)
+        else:
+            _doubt_tried(brain, pair, law, borrowed)
+
+
+@rule
+def _borrowed_tries(brain: BrainTables, pair: Record, law: Record) -> float:
+    """How many of its own tries the shared effects are worth to a pair: few if it disagrees."""
+    if pair["tries"] == 0:
+        return 1.0
+    effects = brain.effects[: brain.mind[0]["n_effects"]]
+    misfit, index = pair["tries"], pair["first_out"]
+    while index:
+        link = brain.links[index]
+        if evidence(link) > 0:
+            expected = pair["tries"] * shared_chance(law, effects, whole(link["slot"]))
+            gap = link["count"] - expected
+            misfit += gap * gap / (expected + 0.02) - expected
+        index = link["next_out"]
+    return 0.0 if misfit > _MISFIT else 1 / brain.mind[0]["own_way"] - 1
+
+
+@rule
+def _imagine(brain: BrainTables, state: int, action: int) -> None:
+    """Make sure that each likely effect has a link, with the reward and ending expected there."""
+    law, effects = brain.laws[action], brain.effects[: brain.mind[0]["n_effects"]]
+    for slot in range(len(effects) + 1):
+        stays = slot == len(effects)
+        if shared_chance(law, effects, STAY if stays else slot) > FAINT:
+            target = state if stays else state + effects[slot]["shift"]
+            link, place = brain.links[link_to(brain, state, action, target)], brain.states[target]
+            if link["count"] > 0:
+                continue
+            if stays:
+                link["reward"], link["ending"] = law["stay_reward"], law["stay_ending"]
+            elif place["arrivals"] > 0:
+                link["reward"], link["ending"] = place["arrival_reward"], place["arrival_ending"]
+            else:
+                link["reward"], link["ending"] = law["move_reward"], 0.0
+
+
+@rule
+def _blend(brain: BrainTables, pair: Record, law: Record) -> None:
+    """chance = trust * shared chance + (1 - trust) * own frequency"""
+    effects = brain.effects[: brain.mind[0]["n_effects"]]
+    total, index = 0.0, pair["first_out"]
+    while index:
+        link = brain.links[index]
+        shared = shared_chance(law, effects, whole(link["slot"])) if pair["trust"] > FAINT else 0.0
+        own = evidence(link) / max(pair["tries"], 1.0)
+        link["chance"] = pair["trust"] * shared * (shared > FAINT) + (1 - pair["trust"]) * own
+        total += link["chance"]
+        index = link["next_out"]
+    index = pair["first_out"] if total > 0 else 0
+    while index:
+        brain.links[index]["chance"] /= total
+        index = brain.links[index]["next_out"]
+
+
+@rule
+def _doubt_untried(brain: BrainTables, state: int, pair: Record, law: Record) -> None:
+    mind, effects = brain.mind[0], brain.effects[: brain.mind[0]["n_effects"]]
+    pair["error"] = pair["reward_bonus"] = 0.0
+    if not mind["generalise"]:
+        pair["doubt"] = pair["risk"] = 1.0
+        return
+    spread, walled = 1 - law["chance"][STAY] ** 2, 0.0
+    for slot in range(len(effects)):
+        spread -= law["chance"][slot] ** 2
+        walled += law["chance"][slot] * effects[slot]["blocked"] * (1 - effects[slot]["blocked"])
+    unknown = law["chance"][OTHER] + mind["own_way"] * max(spread - 2 * law["chance"][OTHER], 0.0)
+    # An action that usually does nothing must be for something, somewhere.
+    purpose = max(4 * law["idleness"] - 2.6, 0.0)
+    visits = brain.states[state]["visits"]
+    pair["doubt"] = min(unknown + purpose + visits / (visits + _PATIENCE), 1.0)
+    pair["risk"] = min((unknown + walled) * mind["own_way"] + (law["chance"][OTHER] == 1), 1.0)
+
+
+@rule
+def _doubt_tried(brain: BrainTables, pair: Record, law: Record, borrowed: float) -> None:
+    mind, tries = brain.mind[0], pair["tries"]
+    outcomes, index = 0, pair["first_out"]
+    only_fell = only_stayed = True
+    while index:
+        link = brain.links[index]
+        if evidence(link) > 0:
+            outcomes += 1
+            only_fell &= link["ending"] == 1
+            only_stayed &= link["slot"] == STAY and link["ending"] == 0
+        index = link["next_out"]
+
+    # Where chance has never been seen, an ending is taken at its word and not risked again.
+    sure = only_fell and mind["varied"] == 0 and mind["reward_noise"] == 0
+    unseen = 0.0 if sure else chanciness(mind) * _RETRY * (1 + mind["leisure"]) / (tries + 1) ** 2
+    pair["doubt"] = min(
+        (1 - pair["trust"]) * unseen + pair["trust"] * law["chance"][OTHER] / (tries + 1), 1.0
+    )
+    pair["risk"] = 0.0
+    pair["error"] = (1 + mind["leisure"]) / (tries + borrowed)
+    noise = (pair["reward_squares"] + mind["reward_noise"]) / tries
+    pair["reward_bonus"] = math.sqrt(noise * (1 + mind["leisure"]) / tries)
+    if only_stayed and _wall_may_have_gone(brain, pair, law):
+        pair["doubt"] = 1.0
+
+
+@rule
+def _wall_may_have_gone(brain: BrainTables, pair: Record, law: Record) -> bool:
+    """Walls are tried again: at once after a change, else ever more rarely as they hold."""
+    mind = brain.mind[0]
+    wait = mind["n_known"] * len(brain.laws) * math.sqrt(pair["tries"])
+    if law["idleness"] > 0.65:  # It seldom does anything, so this is no wall.
+        wait *= 10 * pair["tries"]
+    elif pair["last_tried"] < mind["last_change"]:
+        return True
+    return bool(mind["steps"] - pair["last_tried"] > wait)

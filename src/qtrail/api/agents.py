@@ -1,0 +1,43 @@
+"""qt.agent, and the ways of naming agents and settings in text."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from qtrail.agents.catalog import AGENTS
+from qtrail.core.agent import Agent
+from qtrail.core.errors import QtrailError, unknown_name
+from qtrail.experiments import benchmark
+
+
+def agent(source: Any, /, **settings: Any) -> Agent:
+    """An agent by name, such as "q-learning" or "q-learning:alpha=0.1", with these settings."""
+    if "gamma" in settings:
+        raise QtrailError("gamma belongs to the task, not the agent. Give it to train or compare.")
+    if isinstance(source, Agent):
+        return source.create(source.changed() | settings)
+    if isinstance(source, type) and issubclass(source, Agent):
+        return source.create(settings)
+    name, *written = str(source).split(":")
+    if name not in AGENTS:
+        raise unknown_name("agent", name, AGENTS)
+    return AGENTS[name].create(settings | assignments(written))
+
+
+def assignments(written: Iterable[str]) -> dict[str, str]:
+    """Names and values from pieces of text such as "alpha=0.1"."""
+    values = {}
+    for text in written:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise QtrailError(f"Expected name=value, not {text!r}.")
+        values[name.strip().replace("-", "_")] = value.strip()
+    return values
+
+
+def agent_list(agents: Any) -> list[Any]:
+    """Agents from a list, from names joined by commas, or by default the benchmark's two."""
+    if agents is None:
+        return [entry.agent.name for entry in benchmark.ENTRIES]
+    if isinstance(agents, str):
+        return [name.strip() for name in agents.split(",") if name.strip()]
+    return list(agents) if isinstance(agents, Iterable) else [agents]

@@ -1,0 +1,56 @@
+"""qt.compare"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from qtrail.api.agents import agent as as_agent
+from qtrail.api.agents import agent_list
+from qtrail.api.worlds import world as as_world
+from qtrail.core.errors import warn
+from qtrail.experiments import benchmark
+from qtrail.experiments.compare import TARGET, Comparison, Entry, Terms, run_comparison
+from qtrail.experiments.energy import DEFAULT_WATTS, WATTS
+from qtrail.training import plan
+from qtrail.training.batch import DEFAULT_TARGET
+
+_COMPARE_EPISODES = 500
+
+
+def compare(
+    world: Any = None,
+    agents: Iterable[Any] | None = None,
+    *,
+    gamma: float | None = None,
+    steps: float | None = None,
+    episodes: float | None = None,
+    seeds: int | Iterable[int] = 100,
+    seed: int = 0,
+    threads: int | None = None,
+    target: float = DEFAULT_TARGET,
+    watts: float = DEFAULT_WATTS,
+    ablations: bool = True,
+    progress: bool = True,
+) -> Comparison:
+    """Train agents at equal budgets from the same seeds, and measure them alike.
+
+    With no world, agents, gamma or budget, it runs the Artificial Brain benchmark as published.
+    """
+    if all(each is None for each in (world, agents, gamma, steps, episodes)):
+        gamma, entries = benchmark.GAMMA, benchmark.ENTRIES
+    else:
+        steps, episodes = plan.check_budget(steps, episodes)
+        episodes = episodes if steps or episodes else _COMPARE_EPISODES
+        entries = [Entry(as_agent(each), steps, episodes) for each in agent_list(agents)]
+    world = as_world(benchmark.WORLD if world is None else world)
+    terms = Terms(
+        world,
+        plan.check_gamma(world, gamma),
+        plan.check_seeds(seeds, seed),
+        plan.check_threads(threads),
+        TARGET.check(target),
+        WATTS.check(watts),
+    )
+    comparison = run_comparison(terms, entries, ablations, progress)
+    if comparison.interrupted:
+        warn("Interrupted. The comparison is partial, so its budgets are not equal.")
+    return comparison

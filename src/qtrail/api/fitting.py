@@ -1,0 +1,7 @@
+"""qt.fit"""
+
+from typing import Any
+
+
+def fit(*args: Any, **kwargs: Any) -> Any:
+    raise NotImplementedError

@@ -1,0 +1,7 @@
+"""qt.reproduce"""
+
+from typing import Any
+
+
+def reproduce(*args: Any, **kwargs: Any) -> Any:
+    raise NotImplementedError

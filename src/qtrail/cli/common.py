@@ -1,0 +1,101 @@
+"""From flags to library calls, and from results to the terminal."""
+
+import json
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from qtrail import api
+from qtrail.api.agents import assignments
+from qtrail.core.errors import QtrailError, QtrailWarning
+from qtrail.core.world import World
+from qtrail.files.writing import to_json
+from qtrail.results.policy import Policy
+from qtrail.views.figures import check_figure_path, save_figure
+
+INTERRUPTED = 130
+OPTIMAL = "optimal"
+
+
+def make_world(source: str, options: list[str] | None) -> World:
+    written = assignments(options or ())
+    return api.world(source, **{name: _typed(text) for name, text in written.items()})
+
+
+def _typed(text: str) -> Any:
+    """A number, truth value or list where the text spells one, as Gymnasium's options need."""
+    try:
+        return json.loads(
+            {"true": "true", "false": "false", "none": "null"}.get(text.lower(), text)
+        )
+    except ValueError:
+        return text
+
+
+def make_agent(name: str, settings: list[str] | None) -> Any:
+    return api.agent(name, **assignments(settings or ()))
+
+
+def make_policy(world: World, agent: str, settings: list[str] | None, **training: Any) -> Policy:
+    """The optimal policy, or an agent's after training."""
+    if agent != OPTIMAL:
+        runs = api.train(world, make_agent(agent, settings), **training)
+        if runs.interrupted:
+            raise typer.Exit(INTERRUPTED)
+        if note := runs.no_reward_note():
+            print(note, file=sys.stderr)
+        return runs[0]
+    if settings or training["steps"] is not None or training.get("episodes") is not None:
+        raise QtrailError(
+            "The optimal policy is solved, not trained: it has no settings or budget."
+        )
+    return api.solve(world, gamma=training["gamma"])
+
+
+@contextmanager
+def working(plot: Path | None = None) -> Iterator[None]:
+    """Keeps standard output for the result alone, whatever an environment prints meanwhile."""
+    if plot is not None:
+        check_figure_path(plot)
+    # Results carry the same notes, so the warnings would say everything twice.
+    with (
+        redirect_stdout(sys.stderr),
+        warnings.catch_warnings(action="ignore", category=QtrailWarning),
+    ):
+        yield
+
+
+def report(
+    result: Any, as_json: bool, world: World | None = None, more: Callable[[], Any] = dict
+) -> None:
+    """Print a result's terminal view under the world's rules, or its summary and `more`."""
+    if as_json:
+        print(to_json(result.summary() | more()))
+    else:
+        from rich.console import Console
+        from rich.text import Text
+
+        from qtrail.views.terminal import stack
+
+        rules = Text(world.description, "dim") if world and world.description else None
+        Console().print(stack(rules, result))
+
+
+def draw(plotter: Callable[[], Any], path: Path | None) -> None:
+    if path is not None:
+        import matplotlib
+
+        matplotlib.use("agg")
+        save_figure(plotter().figure, path)
+        print(f"Wrote {path}", file=sys.stderr)
+
+
+def exit_if(interrupted: bool) -> None:
+    if interrupted:
+        print("Interrupted: this result is partial.", file=sys.stderr)
+        raise typer.Exit(INTERRUPTED)

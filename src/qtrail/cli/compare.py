@@ -1,0 +1,86 @@
+"""qtrail compare"""
+
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from qtrail.cli import options as flag
+from qtrail.core.errors import unknown_name
+
+
+def compare(
+    world: Annotated[
+        str | None, Argument(metavar="WORLD", help="Default: the published benchmark.")
+    ] = None,
+    agents: Annotated[
+        str | None,
+        Option(metavar="A,B", help="Such as brain,q-learning or q-learning:alpha=0.5,random."),
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="[AGENT.]NAME=VALUE", help="For each agent that has the setting."),
+    ] = None,
+    options: flag.Options = None,
+    gamma: flag.Gamma = None,
+    steps: flag.Steps = None,
+    episodes: flag.Episodes = None,
+    seeds: flag.Seeds = 100,
+    seed: flag.Seed = 0,
+    threads: flag.Threads = None,
+    target: Annotated[float, Option(metavar="0..1", help="The success rate to reach.")] = 0.8,
+    watts: Annotated[
+        float, Option(metavar="W", help="The power of a busy core, for the energy estimate.")
+    ] = 10.0,
+    ablations: Annotated[
+        bool, Option(help="Also show an agent without what its rivals lack.")
+    ] = True,
+    plot: flag.Plot = None,
+    as_json: flag.Json = False,
+) -> None:
+    """Compare agents. Alone, it runs the Artificial Brain benchmark.
+
+    Given a world, agents, settings, a gamma or a budget, all agents get the same budget: 500
+    episodes unless you say otherwise.
+    """
+    from qtrail import api
+    from qtrail.cli import common
+
+    with common.working(plot):
+        comparison = api.compare(
+            common.make_world(world or "frozen-lake", options) if world or options else None,
+            _agents(agents, settings or []) if settings else agents,
+            gamma=gamma,
+            steps=steps,
+            episodes=episodes,
+            seeds=seeds,
+            seed=seed,
+            threads=threads,
+            target=target,
+            watts=watts,
+            ablations=ablations,
+        )
+    common.report(comparison, as_json, comparison.terms.world)
+    common.draw(comparison.plot, plot)
+    common.exit_if(comparison.interrupted)
+
+
+def _agents(names: str | None, settings: list[str]) -> list[Any]:
+    """The agents, each with the settings that name it or that it has."""
+    from qtrail import api
+    from qtrail.api.agents import agent_list, assignments
+
+    listed = agent_list(names)
+    plain = [api.agent(name) for name in listed]
+    chosen: list[dict[str, str]] = [{} for _ in plain]
+    takers: dict[str, list[tuple[dict[str, str], str]]] = {}
+    for agent, values in zip(plain, chosen, strict=True):
+        for spec in agent.specs():
+            for key in (spec.name, f"{agent.name.replace('-', '_')}.{spec.name}"):
+                takers.setdefault(key, []).append((values, spec.name))
+    # Those that name an agent come last, and so win.
+    for key, value in sorted(assignments(settings).items(), key=lambda item: "." in item[0]):
+        if key not in takers:
+            raise unknown_name("setting", key, takers)
+        for values, name in takers[key]:
+            values[name] = value
+    return [api.agent(name, **values) for name, values in zip(listed, chosen, strict=True)]

@@ -1,0 +1,5 @@
+"""qtrail export"""
+
+
+def export() -> None:
+    raise NotImplementedError

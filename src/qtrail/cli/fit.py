@@ -1,0 +1,5 @@
+"""qtrail fit"""
+
+
+def fit() -> None:
+    raise NotImplementedError

@@ -1,0 +1,67 @@
+"""The `qtrail` command. Adding a command is one file and one line here."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import qtrail
+from qtrail.cli.compare import compare
+from qtrail.cli.evaluate import evaluate
+from qtrail.cli.export import export
+from qtrail.cli.fit import fit
+from qtrail.cli.listing import list_
+from qtrail.cli.play import play
+from qtrail.cli.reproduce import reproduce
+from qtrail.cli.solve import solve
+from qtrail.cli.train import train
+from qtrail.core.errors import QtrailError
+
+# Plain help: formatting it with Rich would take longer than all the rest of `--help`.
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    compare,
+    train,
+    solve,
+    evaluate,
+    play,
+    fit,
+    export,
+    reproduce,
+    list_,
+):
+    app.command(command.__name__.rstrip("_"))(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"qtrail {qtrail.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Learn a policy, see exactly how far it is from the optimum, and compare learners.
+
+    Start with: qtrail compare
+    """
+
+
+def main() -> None:
+    # Arrows and accents must not crash a console or a pipe that cannot encode them.
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="qtrail")
+    except (QtrailError, MemoryError) as error:
+        print(f"qtrail: {error or 'Out of memory.'}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,35 @@
+"""The flags that commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+WorldName = Annotated[
+    str, Argument(metavar="WORLD", help="A built-in world or a Gymnasium id. See: qtrail list")
+]
+AgentName = Annotated[str, Option("--agent", metavar="NAME", help="The learner.")]
+PolicySource = Annotated[
+    str, Option("--agent", metavar="NAME", help='An agent to train first, or "optimal".')
+]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="An agent's setting. Repeatable.")
+]
+Options = Annotated[
+    list[str] | None,
+    Option("--option", metavar="NAME=VALUE", help="A world's option. Repeatable."),
+]
+Gamma = Annotated[float | None, Option(metavar="0..1", help="The discount. Default: the world's.")]
+# Budgets are parsed as floats so that 1e6 works. The library checks that they are whole.
+Steps = Annotated[float | None, Option(metavar="N", help="Train each run for this many steps.")]
+Episodes = Annotated[
+    float | None, Option(metavar="N", help="Train each run for this many episodes.")
+]
+Seeds = Annotated[int, Option(metavar="N", help="How many runs.")]
+Seed = Annotated[int, Option(metavar="N", help="The first run's seed.")]
+Threads = Annotated[int | None, Option(metavar="N", help="Default: all cores.")]
+MaxSteps = Annotated[
+    int | None, Option(metavar="N", help="Cut an episode off after this many steps.")
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
+Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw the result to a PNG, SVG or PDF.")]

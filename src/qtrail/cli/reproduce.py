@@ -1,0 +1,5 @@
+"""qtrail reproduce"""
+
+
+def reproduce() -> None:
+    raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Contracts, errors, random numbers, the sparse model and the compile policy."""

@@ -1,0 +1,81 @@
+"""The contract that every agent keeps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, TypeAlias
+
+from qtrail.core.arrays import Floats, Record, Table, Tables
+from qtrail.core.compile import rule
+from qtrail.core.settings import Settings
+
+# Whether each action is allowed. Its length is the number of actions, and where all are always
+# allowed it is a constant tuple, so loops over it unroll and its tests vanish.
+Legal: TypeAlias = Sequence[bool]
+
+# What `learn` returns.
+LEARNED = 0
+NEEDS_ROOM = 1  # It learned, but must `grow` before its next step.
+DIVERGED = 2  # It changed nothing, because the update was beyond `Task.value_limit`.
+
+
+class Task(NamedTuple):
+    """All that an agent is told about a world before it acts."""
+
+    n_states: int
+    n_actions: int
+    gamma: float
+    value_limit: float  # No return is larger. For detecting divergence, never for choosing.
+
+
+@rule
+def no_episode_end(agent: Tables, run: int) -> None:
+    """For agents that do nothing between episodes."""
+
+
+class AgentRules(NamedTuple):
+    """An agent's behaviour, as rules (see `qtrail.core.compile`)."""
+
+    # (agent, run, state, legal, rng) -> action
+    act: Callable[[Tables, int, int, Legal, Record], int]
+    # (agent, run, state, action, reward, next_state, next_legal, terminated, rng) -> status
+    learn: Callable[[Tables, int, int, int, float, int, Legal, bool, Record], int]
+    # (agent, run), after an episode ends or times out
+    end_episode: Callable[[Tables, int], None] = no_episode_end
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agent(Settings, ABC):
+    """An algorithm's settings. What it learns lives in its tables, one row a run."""
+
+    rules: ClassVar[AgentRules]
+    tables_type: ClassVar[Callable[..., Tables]]
+    # Runs that one core steps in turn. Short steps overlap in the processor; long ones would
+    # only push each other out of its cache.
+    lanes: ClassVar[int] = 4
+    # The default budget is this many steps for each state and action.
+    steps_per_pair: ClassVar[int] = 4000
+
+    @abstractmethod
+    def layout(self, task: Task) -> dict[str, Table]:
+        """The shape of each of `tables_type`'s arrays, for one run."""
+
+    def start(self, tables: Tables, task: Task) -> None:
+        """Write the settings into freshly allocated tables."""
+
+    @abstractmethod
+    def q_values(self, tables: Tables, task: Task) -> Floats:
+        """Each run's Q-table, (runs, states, actions). It must leave the tables unchanged."""
+
+    def grow(self, tables: Tables) -> Tables:
+        """Larger tables with the same content. Needed only if `learn` can return NEEDS_ROOM."""
+        raise NotImplementedError
+
+    def ablations(self) -> list["Agent"]:
+        """This agent without the advantages that its rivals lack. Comparisons show these too."""
+        return []
+
+    @property
+    def greedy(self) -> bool:
+        """Whether the final policy follows the Q-table. If not, it is uniformly random."""
+        return True

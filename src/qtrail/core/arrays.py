@@ -1,0 +1,61 @@
+"""Array types, and the shapes in which agents and worlds keep their per-run state."""
+
+import math
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+# One element of a structured array. Compiled or not, writing to a field changes the array.
+Record: TypeAlias = Any
+# A named tuple of arrays, which is all the data that a rule may touch.
+Tables: TypeAlias = Any
+
+CACHE_LINE = 64
+
+
+class Table(NamedTuple):
+    """One run's share of an array. The engine adds the leading run axis."""
+
+    shape: tuple[int, ...]
+    dtype: DTypeLike = np.float64
+    fill: float = 0
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+    def allocate(self, runs: int) -> Array:
+        # Zeros cost nothing until they are touched, so a huge, barely visited table stays small.
+        array = np.zeros((runs, *self.shape), self.dtype)
+        if self.fill:
+            array[...] = self.fill
+        return array
+
+
+def record(**fields: DTypeLike) -> np.dtype[np.void]:
+    """A structured type with these fields, aligned as C would."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def run_record(**fields: DTypeLike) -> np.dtype[np.void]:
+    """A record for one run's scalars, padded so that two threads never write one cache line."""
+    return record(**fields, padding=np.dtype((np.uint8, CACHE_LINE)))
+
+
+def ragged_ranges(starts: Ints, counts: Ints) -> Ints:
+    """The ranges [start, start + count) joined end to end."""
+    ends = np.cumsum(counts, dtype=np.int64)
+    ranges: Ints = np.repeat(starts - (ends - counts), counts) + np.arange(counts.sum())
+    return ranges
+
+
+def offsets_of(counts: Ints) -> Ints:
+    """Where each group starts, and the last one ends, when groups of these sizes are joined."""
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets

@@ -1,0 +1,40 @@
+"""Where a world's states lie on a map, for whatever draws it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from qtrail.core.arrays import Array, Ints
+
+# The tiles that views know, and those on which the agent never gets to choose.
+TILE_NAMES = {
+    "S": "start",
+    "F": "floor",
+    "H": "hole",
+    "G": "goal",
+    "#": "wall",
+    "M": "mine",
+    "P": "power",
+    "C": "cliff",
+    "*": "gem",
+    "@": "passenger",
+    "D": "destination",
+}
+UNPLAYED_TILES = "HG#MC"
+
+
+@dataclass(frozen=True, eq=False)
+class Board:
+    """A stack of maps. Each layer is one value of whatever the state holds besides position."""
+
+    states: Ints  # (layers, rows, columns)
+    tiles: Callable[[int], Array]  # A layer's (rows, columns) letters.
+    glyphs: str  # One character an action.
+    layer_name: Callable[[int], str] = lambda layer: ""
+    fences: tuple[tuple[int, int], ...] = ()  # Cells with a barrier on their right side.
+
+    def locate(self, state: int) -> tuple[int, int, int]:
+        """The layer, row and column of a state."""
+        layer, row, column = np.argwhere(self.states == state)[0]
+        return int(layer), int(row), int(column)

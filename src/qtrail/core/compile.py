@@ -1,0 +1,121 @@
+"""All compile policy: how plain functions become cached machine code, or stay Python.
+
+A *kernel* is called from Python. A *rule* is called from kernels and other rules. Both are plain
+functions over numbers, arrays and named tuples of arrays, and neither may allocate: reference
+counting is switched off, since its atomic operations would cost more than a learning step.
+"""
+
+import hashlib
+import importlib.util
+import os
+import threading
+from collections.abc import Callable, Iterator
+from functools import cache, wraps
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_rules: dict[Callable[..., Any], dict[str, bool]] = {}
+_registered: set[Callable[..., Any]] = set()
+_lock = threading.Lock()
+
+
+@cache
+def compiling() -> bool:
+    """Whether kernels are compiled. If not, the same source runs on NumPy alone."""
+    switched_off = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
+    return not switched_off and importlib.util.find_spec("numba") is not None
+
+
+def rule(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a function as callable from kernels, and merge it into each caller."""
+    _rules[function] = {"forceinline": True}
+    return function
+
+
+def subroutine(function: Callable[P, R]) -> Callable[P, R]:
+    """A rule that is long or rarely called, and so is compiled once instead of merged."""
+    _rules[function] = {}
+    return function
+
+
+def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a function at its first call, so that importing it never loads Numba."""
+
+    @wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        if compiling():
+            with _lock:
+                compiled = _compile(function)
+            return compiled(*args, **kwargs)  # type: ignore[no-any-return]
+        # As in compiled code, integers wrap around and floats become infinite without complaint.
+        with np.errstate(all="ignore"):
+            return function(*args, **kwargs)
+
+    return call
+
+
+@cache
+def _compile(function: FunctionType) -> Any:
+    import numba
+    from numba.extending import register_jitable
+
+    reached: list[Any] = []
+    digest = hashlib.sha256(repr((_OPTIONS, *_describe(function, reached))).encode())
+    for callee in reached:
+        if callee in _rules and callee not in _registered:
+            register_jitable(**_OPTIONS, no_cfunc_wrapper=True, **_rules[callee])(callee)
+            _registered.add(callee)
+
+    # Numba checks only the kernel's own file for changes, and names cache files and machine-code
+    # symbols after the function. A digest in the name keeps stale and sibling kernels apart.
+    named = FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    named.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:20]}"
+    try:
+        return numba.njit(named, cache=True, nogil=True, **_OPTIONS)
+    except RuntimeError:  # No cache folder is writable.
+        return numba.njit(named, nogil=True, **_OPTIONS)
+
+
+def _describe(value: Any, reached: list[Any]) -> Iterator[object]:
+    """Everything that compiling `value` would bake in: code, callees and constants."""
+    if isinstance(value, FunctionType):
+        yield value.__module__, value.__qualname__, _rules.get(value)
+        if value not in reached and (value in _rules or not reached):
+            reached.append(value)
+            for part in (value.__code__, value.__defaults__, *_outside_values(value)):
+                yield from _describe(part, reached)
+    elif isinstance(value, CodeType):
+        yield value.co_code, value.co_names
+        yield from _describe(value.co_consts, reached)
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from _describe(item, reached)
+    elif isinstance(value, np.ndarray):
+        yield value.dtype, value.shape, value.tobytes()
+    elif isinstance(value, int | float | str | np.generic | None):
+        yield value
+
+
+def _outside_values(function: FunctionType) -> Iterator[Any]:
+    """The closure cells, globals and module attributes that a function names."""
+    yield from (cell.cell_contents for cell in function.__closure__ or ())
+    names = function.__code__.co_names
+    for value in (function.__globals__[name] for name in names if name in function.__globals__):
+        if isinstance(value, ModuleType):
+            yield from (vars(value)[name] for name in names if name in vars(value))
+        else:
+            yield value
+
+
+@rule
+def whole(number: Any) -> int:
+    """A signed 64-bit integer. Narrower ones would wrap around, and compile each callee again."""
+    return np.int64(number)  # type: ignore[return-value]

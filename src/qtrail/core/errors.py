@@ -1,0 +1,39 @@
+"""The errors and warnings that users meet."""
+
+import warnings
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+
+class QtrailError(Exception):
+    """A mistake in what was asked for. The message says what to change."""
+
+
+class TrainingError(QtrailError):
+    """Training had to stop. `runs` holds everything learned before the bad step."""
+
+    def __init__(self, message: str, runs: Any = None) -> None:
+        super().__init__(message)
+        self.runs = runs
+
+
+class QtrailWarning(UserWarning):
+    """The result is right, but probably not what was hoped for."""
+
+
+def warn(message: str) -> None:
+    """Warn from a public function, pointing at the user's line."""
+    warnings.warn(message, QtrailWarning, stacklevel=3)
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> QtrailError:
+    """The error for a misspelt name, with the nearest right one."""
+    names = {option.casefold(): option for option in known}
+    nearest = get_close_matches(str(name).casefold(), names, n=1)
+    if nearest:
+        return QtrailError(f"Unknown {kind} {name!r}. Did you mean {names[nearest[0]]!r}?")
+    listed = list(names.values())
+    choices = ", ".join(listed[:20]) + (", ..." if len(listed) > 20 else "")
+    hint = f"Choose from: {choices}." if listed else "There are none."
+    return QtrailError(f"Unknown {kind} {name!r}. {hint}")

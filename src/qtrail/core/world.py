@@ -1,0 +1,103 @@
+"""The contract that every world keeps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from qtrail.core.arrays import Array, Bools, Record, Table, Tables
+from qtrail.core.board import Board
+from qtrail.core.errors import QtrailError
+from qtrail.core.model import Model
+from qtrail.core.settings import GAMMA, Settings, check_count
+from qtrail.core.spaces import Space
+
+# Next state, reward, terminated, truncated, success.
+Outcome: TypeAlias = tuple[int, float, bool, bool, bool]
+
+_SHORTEST_CAP = 10_000
+
+
+class WorldRules(NamedTuple):
+    """A world's dynamics, as rules (see `qtrail.core.compile`)."""
+
+    reset: Callable[[Tables, int, Record], int]  # (world, run, rng) -> state
+    step: Callable[[Tables, int, int, int, Record], Outcome]  # (world, run, state, action, rng)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class World(ABC):
+    """A decision problem: what can be seen and done, and the rules that step it."""
+
+    name: str
+    states: Space
+    actions: Space
+    gamma: float = 0.99
+    step_limit: int | None = None
+    model: Model | None = None  # Only solvers and the world itself may read it.
+    board: Board | None = None
+    description: str = ""  # The rules in a sentence or two.
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "gamma", GAMMA.check(self.gamma))
+        if self.step_limit is not None:
+            object.__setattr__(self, "step_limit", check_count("step_limit", self.step_limit))
+
+    def __repr__(self) -> str:
+        return f"<World {self.name}: {self.states.size:,} states, {self.actions.size:,} actions>"
+
+    @property
+    @abstractmethod
+    def rules(self) -> WorldRules: ...
+
+    def layout(self) -> dict[str, Table]:
+        """What each run remembers besides its state, for worlds that need more."""
+        return {}
+
+    @abstractmethod
+    def tables(self, per_run: dict[str, Array]) -> Tables:
+        """The data that the rules step: the arrays of `layout`, and whatever all runs share.
+
+        One of them must be `legal`, (states, actions).
+        """
+
+    @property
+    def legal(self) -> Bools | None:
+        """Which actions each state allows, or None if every state allows all."""
+        return None
+
+    @property
+    def defines_success(self) -> bool:
+        return False
+
+    @property
+    def episode_cap(self) -> int:
+        """The step limit or, without one, a generous cut-off so that no episode runs for ever."""
+        return self.step_limit or max(_SHORTEST_CAP, 10 * self.states.size)
+
+    def same_as(self, other: "World") -> bool:
+        """Whether an episode begun in one can go on in the other."""
+        if self is other or self.model is None or other.model is None:
+            return self is other
+        return (self.model.fingerprint, self.step_limit) == (
+            other.model.fingerprint,
+            other.step_limit,
+        )
+
+    def require_model(self) -> Model:
+        if self.model is None:
+            raise QtrailError(f"{self.name} has no model, so it has no exact answers.")
+        return self.model
+
+    def discount(self, gamma: float | None) -> float:
+        """The discount that the user asked for, checked, or this world's own."""
+        return self.gamma if gamma is None else float(GAMMA.check(gamma))
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorldSettings(Settings, ABC):
+    """A built-in world's options."""
+
+    @abstractmethod
+    def build(self) -> World: ...

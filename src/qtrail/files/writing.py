@@ -1,0 +1,62 @@
+"""Writing files so that a failure never damages what was there."""
+
+import json
+import math
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from qtrail.core.errors import QtrailError
+
+
+def check_writable(path: Path) -> None:
+    """Refuse a destination before any work is spent on it."""
+    if path.is_dir():
+        raise QtrailError(f"Cannot write {path}: it is a folder.")
+    if not path.parent.is_dir():
+        raise QtrailError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+    if not os.access(path.parent, os.W_OK):
+        raise QtrailError(f"Cannot write {path}: its folder is read-only.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A stream whose content takes the place of `path` only once it is whole and on disk."""
+    check_writable(path)
+    target = path.resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex[:12]}.part")
+    try:
+        with draft.open("wb") as stream:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise QtrailError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def to_json(data: Any) -> str:
+    """Strict JSON, in which an infinite or undefined number is null."""
+    return json.dumps(_plain(data), allow_nan=False)
+
+
+def _plain(data: Any) -> Any:
+    if isinstance(data, np.ndarray):
+        undefined = ~np.isfinite(data) if data.dtype.kind == "f" else False
+        return np.ma.masked_array(data, undefined).tolist()
+    if isinstance(data, dict):
+        return {key: _plain(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_plain(item) for item in data]
+    if isinstance(data, float) and not math.isfinite(data):
+        return None
+    return _plain(data.item()) if isinstance(data, np.generic) else data

@@ -1,0 +1,1 @@
+"""What users get back: policies, solutions, runs and evaluations."""

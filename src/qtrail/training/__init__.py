@@ -1,0 +1,1 @@
+"""The one resumable loop, and what drives it."""

@@ -1,0 +1,121 @@
+"""Many runs of one agent, as plain arrays. This is all the state that training has."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from qtrail.core.agent import Agent, Task
+from qtrail.core.arrays import Array, Ints, Table, Tables
+from qtrail.core.errors import QtrailError
+from qtrail.core.machine import require_memory
+from qtrail.core.rng import stream_states
+from qtrail.core.world import World
+from qtrail.training.ledger import CURVE_POINTS, FINISHED, POINT, RUN, RUNNING, TARGET_WINDOW
+
+TRAINING_STREAMS, EVALUATION_STREAMS = (0, 1), (2, 3)  # Each is (the agent's, the world's).
+DEFAULT_TARGET = 0.8
+UNLIMITED = 2**62
+_LARGEST_VALUE = 1e300
+
+
+@dataclass
+class Batch:
+    agent: Agent
+    task: Task
+    tables: Tables
+    world_state: dict[str, Array]
+    ledger: Array  # One RUN a run.
+    curves: Array  # (runs, CURVE_POINTS) of POINT.
+
+    @classmethod
+    def start(
+        cls,
+        world: World,
+        agent: Agent,
+        gamma: float,
+        seeds: Sequence[int],
+        streams: tuple[int, int] = TRAINING_STREAMS,
+    ) -> Self:
+        """Fresh runs, one a seed, with no budget yet."""
+        task = Task(world.states.size, world.actions.size, gamma, _value_limit(world, gamma))
+        layout, runs = agent.layout(task), len(seeds)
+        own = Table((), RUN), Table((CURVE_POINTS,), POINT)
+        require_memory(
+            runs
+            * sum(table.nbytes for table in (*layout.values(), *world.layout().values(), *own)),
+            f"Training {runs:,} runs of {agent.name} on {task.n_states:,} states",
+            "Use fewer seeds at a time, or a smaller world.",
+        )
+        tables = agent.tables_type(**{name: layout[name].allocate(runs) for name in layout})
+        agent.start(tables, task)
+        world_state = {name: table.allocate(runs) for name, table in world.layout().items()}
+        batch = cls(agent, task, tables, world_state, *(table.allocate(runs) for table in own))
+        batch.ledger["seed"] = seeds
+        for stream, purpose in zip(("agent_rng", "world_rng"), streams, strict=True):
+            batch.ledger[stream]["state"] = stream_states(batch.ledger["seed"], purpose)
+        batch.ledger["stride"] = 1
+        batch.ledger["status"] = FINISHED
+        batch.ledger["episode_cap"] = world.episode_cap
+        batch.aim_for(DEFAULT_TARGET)
+        return batch
+
+    def __len__(self) -> int:
+        return len(self.ledger)
+
+    def select(self, runs: Ints) -> Self:
+        """A copy of some of the runs."""
+        arrays = (*self.tables, *self.world_state.values(), self.ledger, self.curves)
+        needed = sum(array.nbytes for array in arrays) * len(runs) / len(self)
+        require_memory(needed, f"Copying {len(runs):,} runs", "Use fewer seeds at a time.")
+        return replace(
+            self,
+            tables=type(self.tables)(*(table[runs] for table in self.tables)),
+            world_state={name: table[runs] for name, table in self.world_state.items()},
+            ledger=self.ledger[runs],
+            curves=self.curves[runs],
+        )
+
+    def move_to(self, world: World) -> None:
+        """Go on in another world of the same size, from the start of an episode."""
+        if (world.states.size, world.actions.size) != self.task[:2]:
+            raise QtrailError(
+                f"This agent learned {self.task.n_states:,} states and {self.task.n_actions} "
+                f"actions, but {world.name} has {world.states.size:,} and {world.actions.size}."
+            )
+        self.world_state = {name: each.allocate(len(self)) for name, each in world.layout().items()}
+        self.ledger["episode_cap"] = world.episode_cap
+        self.ledger["episode_start"] = self.ledger["steps"]
+        self.ledger["episode_return"] = self.ledger["succeeded"] = 0
+
+    def aim_for(self, success_rate: float) -> None:
+        """Set the success rate whose first attainment each run notes."""
+        self.ledger["target_successes"] = math.ceil(success_rate * TARGET_WINDOW - 1e-9)
+
+    def allow(self, steps: int | Ints | None, episodes: int | Ints | None) -> None:
+        """Let each run take this many more steps or episodes, whichever ends first."""
+        ledger = self.ledger
+        ledger["step_budget"] = UNLIMITED if steps is None else ledger["steps"] + steps
+        ledger["episode_budget"] = UNLIMITED if episodes is None else ledger["episodes"] + episodes
+        timeout = ledger["episode_start"] + ledger["episode_cap"]
+        ledger["next_check"] = np.minimum(timeout, ledger["step_budget"])
+        self.release(np.arange(len(self)))
+
+    def release(self, runs: Ints) -> None:
+        """Let these runs go on, if they have budget left."""
+        waiting = self.ledger[runs]
+        has_steps = waiting["steps"] < waiting["step_budget"]
+        has_episodes = waiting["episodes"] < waiting["episode_budget"]
+        paused = waiting["pause_at_target"] & (waiting["target_episode"] > 0)
+        self.ledger["status"][runs] = np.where(
+            has_steps & has_episodes & ~paused, RUNNING, FINISHED
+        )
+
+
+def _value_limit(world: World, gamma: float) -> float:
+    if world.model is None or gamma == 1:
+        return _LARGEST_VALUE
+    # Twice the largest return, so that rounding and approximation never trip it.
+    return min(2 * float(np.abs(world.model.reward).max()) / (1 - gamma), _LARGEST_VALUE)

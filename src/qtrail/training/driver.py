@@ -1,0 +1,167 @@
+"""Drives the loop in chunks: across threads, with progress, growth and Ctrl-C."""
+
+import math
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from qtrail.core.agent import DIVERGED, NEEDS_ROOM
+from qtrail.core.compile import compiling
+from qtrail.core.world import World
+from qtrail.training.batch import Batch
+from qtrail.training.ledger import BAD_REWARD, RUNNING
+from qtrail.training.loop import MOST_UNROLLED_ACTIONS, build_loop
+
+Progress: TypeAlias = Callable[[float], None]  # Called with the share of the work that is done.
+
+_CHUNK_STEPS = 2**18  # A few milliseconds, so that threads finish together.
+_SHORTEST_TURN = 2**15  # Steps of one run, enough to repay bringing its table into the cache.
+_SHARES_PER_THREAD = 64
+_PROGRESS_SECONDS = 0.1
+
+_FAULTS = {
+    BAD_REWARD: "the world gave a reward that is not a finite number",
+    DIVERGED: "a Q value went beyond any possible return",
+}
+
+
+@dataclass
+class Effort:
+    """What training cost, and how it ended."""
+
+    seconds: float = 0.0  # By the clock, without compilation.
+    busy_seconds: float = 0.0  # Summed over threads.
+    cpu_seconds: float = 0.0
+    compile_seconds: float = 0.0
+    interrupted: bool = False
+    fault: str | None = None
+
+
+class Driver:
+    """Runs a batch until its budget is spent. `effort` adds up over calls to `run`."""
+
+    def __init__(
+        self, batch: Batch, world: World, threads: int = 1, progress: Progress | None = None
+    ) -> None:
+        self.batch, self.effort = batch, Effort()
+        self._threads = min(threads, len(batch))
+        self._progress = progress or (lambda share: None)
+        self._stop = np.zeros(1, bool)
+        self._lock = threading.Lock()
+        self._world_tables = world.tables(batch.world_state)
+        # Unrolling pays only where steps are short, and costs a compilation for each action count.
+        few_actions = world.legal is None and world.actions.size <= MOST_UNROLLED_ACTIONS
+        unrolls = few_actions and batch.agent.lanes > 1
+        self._advance = build_loop(batch.agent.rules, world.rules, world.actions.size * unrolls)
+        started = time.perf_counter()
+        self._call(0, 0, 0)
+        self.effort.compile_seconds = time.perf_counter() - started
+
+    def run(self, chunk_steps: int | None = None) -> Effort:
+        ledger = self.batch.ledger
+        self._begun = ledger[["steps", "episodes"]].copy()
+        started = time.perf_counter()
+        with self._stop_on_ctrl_c():
+            while (ledger["status"] == RUNNING).any() and not self._stop[0]:
+                self._run_shares(chunk_steps)
+                if (cramped := np.flatnonzero(ledger["status"] == NEEDS_ROOM)).size:
+                    self.batch.tables = self.batch.agent.grow(self.batch.tables)
+                    self.batch.release(cramped)
+        self.effort.seconds += time.perf_counter() - started
+        for status, cause in _FAULTS.items():
+            for run in ledger[ledger["status"] == status][:1]:
+                self.effort.fault = (
+                    f"Stopped at step {run['steps'] + 1:,} of seed {run['seed']}: {cause}."
+                )
+        return self.effort
+
+    def _call(self, first: int, last: int, rounds: int) -> None:
+        batch = self.batch
+        arrays = batch.tables, self._world_tables, batch.ledger, batch.curves, self._stop
+        self._advance(*arrays, first, last, batch.agent.lanes, rounds)
+
+    def _run_shares(self, chunk_steps: int | None) -> None:
+        """Take turns over shares of the runs, so that all are about as far along at any time."""
+        runs = len(self.batch)
+        lanes = min(self.batch.agent.lanes, runs // self._threads)
+        size = lanes * math.ceil(runs / (lanes * self._threads * _SHARES_PER_THREAD))
+        shares = deque((first, min(first + size, runs)) for first in range(0, runs, size))
+        rounds = chunk_steps or max(_CHUNK_STEPS // size, _SHORTEST_TURN)
+        if not compiling():  # Python gains nothing from threads, and a browser has none.
+            self._work(shares, min(rounds, 1000), self._report)
+            return
+        # Even one worker gets its own thread, which leaves this one free to hear Ctrl-C.
+        with ThreadPoolExecutor(self._threads) as pool:
+            workers = [pool.submit(self._work, shares, rounds) for _ in range(self._threads)]
+            try:
+                while wait(workers, _PROGRESS_SECONDS).not_done:
+                    self._report()
+            except BaseException:
+                self._stop[0] = True
+                raise
+        for worker in workers:
+            worker.result()
+
+    def _work(
+        self,
+        shares: deque[tuple[int, int]],
+        rounds: int,
+        after_turn: Callable[[], None] | None = None,
+    ) -> None:
+        status = self.batch.ledger["status"]
+        started, cpu_started = time.perf_counter(), _thread_time()
+        while (share := _take(shares)) and not self._stop[0]:
+            self._call(*share, rounds)
+            statuses = set(status[slice(*share)].tolist())
+            if statuses & _FAULTS.keys():
+                self._stop[0] = True
+            elif RUNNING in statuses:
+                shares.append(share)
+            if after_turn:
+                after_turn()
+        with self._lock:
+            self.effort.busy_seconds += time.perf_counter() - started
+            self.effort.cpu_seconds += _thread_time() - cpu_started
+
+    def _report(self) -> None:
+        ledger, begun = self.batch.ledger, self._begun
+        shares = [
+            (ledger[spent] - begun[spent]) / np.maximum(ledger[budget] - begun[spent], 1)
+            for spent, budget in (("steps", "step_budget"), ("episodes", "episode_budget"))
+        ]
+        self._progress(float(np.maximum(*shares).mean()))
+
+    @contextmanager
+    def _stop_on_ctrl_c(self) -> Iterator[None]:
+        """Turn the first Ctrl-C into a request to stop, so that no step is left half done."""
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        if not on_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+            yield
+            return
+
+        def request_stop(*_: Any) -> None:
+            self._stop[0] = self.effort.interrupted = True
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        signal.signal(signal.SIGINT, request_stop)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+_thread_time = getattr(time, "thread_time", time.perf_counter)  # A browser has no CPU clock.
+
+
+def _take(shares: deque[tuple[int, int]]) -> tuple[int, int] | None:
+    with suppress(IndexError):
+        return shares.popleft()
+    return None

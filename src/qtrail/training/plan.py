@@ -1,0 +1,53 @@
+"""Checks what a user asked to train, and fills in the defaults."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from qtrail.core.agent import Agent
+from qtrail.core.errors import QtrailError
+from qtrail.core.machine import core_count
+from qtrail.core.settings import SEED, check_count
+from qtrail.core.world import World
+from qtrail.solvers.optimal import optimal_value
+
+_MOST_THREADS = 4096
+_MOST_DEFAULT_STEPS = 50_000_000
+
+
+def check_seeds(seeds: Any, seed: Any) -> Sequence[int]:
+    """`seeds` is a count, starting at `seed`, or the seeds themselves."""
+    first = SEED.check(seed)
+    if isinstance(seeds, str) or not isinstance(seeds, Iterable):
+        return range(first, first + check_count("seeds", seeds))
+    listed = [SEED.check(each) for each in seeds]
+    if first or not listed or len(set(listed)) < len(listed):
+        raise QtrailError("A list of seeds needs one or more, all different, and no separate seed.")
+    return listed
+
+
+def check_threads(threads: Any) -> int:
+    return core_count() if threads is None else check_count("threads", threads, _MOST_THREADS)
+
+
+def check_budget(steps: Any, episodes: Any) -> tuple[int | None, int | None]:
+    return (
+        None if steps is None else check_count("steps", steps),
+        None if episodes is None else check_count("episodes", episodes),
+    )
+
+
+def default_steps(world: World, agent: Agent) -> int:
+    pairs = world.states.size * world.actions.size
+    return int(
+        np.clip(agent.steps_per_pair * pairs, 25 * agent.steps_per_pair, _MOST_DEFAULT_STEPS)
+    )
+
+
+def check_gamma(world: World, gamma: Any) -> float:
+    """The discount, refused if there would be no finite values to learn."""
+    discount = world.discount(gamma)
+    if discount == 1 and world.model is not None:
+        optimal_value(world.model, discount)
+    return discount

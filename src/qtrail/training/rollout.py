@@ -1,0 +1,139 @@
+"""Following a fixed policy through the one loop, learning nothing."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from qtrail.core.agent import LEARNED, Agent, AgentRules, Legal, Task
+from qtrail.core.arrays import Array, Floats, Ints, Record, Table, record
+from qtrail.core.compile import rule
+from qtrail.core.errors import QtrailError
+from qtrail.core.rng import uniform
+from qtrail.core.world import World
+from qtrail.training.batch import EVALUATION_STREAMS, Batch
+from qtrail.training.driver import Driver, Progress
+
+CLOCK = record(horizon=np.int64, step=np.int64)
+TRACE = record(state=np.int64, action=np.int64, reward=np.float64, next_state=np.int64)
+_LONGEST_TRACE = 1_000_000
+
+
+class Script(NamedTuple):
+    """A fixed behaviour, for one run."""
+
+    plan: Ints  # plan[k, state] is the action with k + 1 steps left; the last row serves for more.
+    chances: Floats  # If it has rows, they are each state's action probabilities instead.
+    clock: Array  # One CLOCK.
+    trace: Array  # The episode's steps so far, as many as fit.
+
+
+@rule
+def _act(script: Script, run: int, state: int, legal: Legal, rng: Record) -> int:
+    action = 0
+    if len(script.chances):
+        remaining = uniform(rng)
+        for candidate in range(len(legal)):
+            if remaining >= 0 and script.chances[state, candidate] > 0:
+                action = candidate
+                remaining -= script.chances[state, candidate]
+    else:
+        left = script.clock[0]["horizon"] - script.clock[0]["step"]
+        action = int(script.plan[min(left, len(script.plan)) - 1, state])
+    return action
+
+
+@rule
+def _note(
+    script: Script,
+    run: int,
+    state: int,
+    action: int,
+    reward: float,
+    next_state: int,
+    next_legal: Legal,
+    terminated: bool,
+    rng: Record,
+) -> int:
+    clock = script.clock[0]
+    if clock["step"] < len(script.trace):
+        entry = script.trace[clock["step"]]
+        entry["state"], entry["action"] = state, action
+        entry["reward"], entry["next_state"] = reward, next_state
+    clock["step"] += 1
+    return LEARNED
+
+
+@rule
+def _rewind(script: Script, run: int) -> None:
+    script.clock[0]["step"] = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Follower(Agent):
+    name = "policy"
+    rules = AgentRules(_act, _note, _rewind)
+    tables_type = dict
+
+    def layout(self, task: Task) -> dict[str, Table]:
+        return {}
+
+    def q_values(self, tables: Script, task: Task) -> Floats:
+        raise NotImplementedError
+
+
+class Step(NamedTuple):
+    state: int
+    action: int
+    reward: float
+    next_state: int
+
+
+class Episode(NamedTuple):
+    steps: list[Step]
+    timed_out: bool
+    succeeded: bool | None
+
+    @property
+    def total_return(self) -> float:
+        return sum(step.reward for step in self.steps)
+
+
+class Rollout:
+    """A checked policy in a world, on random streams that training never uses."""
+
+    def __init__(
+        self, world: World, policy: Array, seed: int, horizon: int, plan: Ints | None = None
+    ) -> None:
+        self._world = world
+        self._batch = Batch.start(world, _Follower(), world.gamma, [seed], EVALUATION_STREAMS)
+        self._batch.ledger["episode_cap"] = horizon
+        fixed = policy.ndim == 1
+        self._batch.tables = Script(
+            np.array(plan if plan is not None else policy[None] if fixed else [[0]], np.int32),
+            np.zeros((0, 0)) if fixed else np.array(policy, np.float64, order="C"),
+            np.array([(horizon, 0)], CLOCK),
+            np.zeros(min(horizon, _LONGEST_TRACE), TRACE),
+        )
+
+    def totals(self, episodes: int, progress: Progress | None = None) -> Record:
+        """The ledger's entry after this many episodes."""
+        self._batch.allow(None, episodes)
+        effort = Driver(self._batch, self._world, progress=progress).run()
+        if effort.interrupted:
+            raise KeyboardInterrupt
+        if effort.fault:
+            raise QtrailError(effort.fault)
+        return self._batch.ledger[0].copy()
+
+    def episode(self) -> Episode:
+        """The next episode, step by step."""
+        before = self._batch.ledger[0].copy()
+        after = self.totals(1)
+        trace = self._batch.tables.trace[: after["steps"] - before["steps"]]
+        succeeded = bool(after["successes"] > before["successes"])
+        return Episode(
+            [Step(*entry) for entry in trace.tolist()],
+            bool(after["timeouts"] > before["timeouts"]),
+            succeeded if self._world.defines_success else None,
+        )

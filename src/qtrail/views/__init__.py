@@ -1,0 +1,1 @@
+"""Terminal tables, plots and animations, drawn from worlds and plain arrays."""

@@ -1,0 +1,51 @@
+"""What the terminal and the plots both need to know to draw a board."""
+
+import numpy as np
+
+from qtrail.core.arrays import Array, Bools, Ints
+from qtrail.core.board import UNPLAYED_TILES, Board
+from qtrail.core.world import World
+
+MOST_LAYERS = 4
+_LONGEST_ROUTE = 2000
+
+
+def played(board: Board, layer: int) -> Bools:
+    """The cells in which the agent can find itself choosing."""
+    return ~np.isin(board.tiles(layer), list(UNPLAYED_TILES))
+
+
+def glyphs(board: Board, behaviour: Array, layer: int) -> Array:
+    """Each cell's action as a character: ? where it is random, and none where nobody plays."""
+    states = board.states[layer]
+    if behaviour.ndim > 1:
+        return np.where(played(board, layer), "?", "")
+    marks = np.array([*board.glyphs, ""])[behaviour[states]]
+    return np.where(played(board, layer), marks, "")
+
+
+def likely_route(world: World, behaviour: Array, start: int) -> Ints:
+    """The states passed if each action has its likeliest outcome, until one repeats."""
+    model, route = world.require_model(), {start: None}
+    state = start
+    while len(route) < _LONGEST_ROUTE:
+        action = behaviour[state] if behaviour.ndim == 1 else behaviour[state].argmax()
+        pair = state * model.n_actions + int(action)
+        first, end = model.offsets[pair : pair + 2]
+        outcome = first + model.probability[first:end].argmax()
+        state = int(model.next_state[outcome])
+        if model.terminated[outcome] or state in route:
+            break
+        route[state] = None
+    return np.array(list(route))
+
+
+def layers_to_show(world: World, board: Board, behaviour: Array) -> list[int]:
+    """A few layers: those that the policy passes through, from one start after another."""
+    if len(board.states) == 1 or world.model is None:
+        return [0]
+    layer_of = np.zeros(world.states.size, np.int64)
+    layer_of[board.states] = np.arange(len(board.states))[:, None, None]
+    starts = np.flatnonzero(world.model.start)[:MOST_LAYERS]
+    routes = [likely_route(world, behaviour, int(start)) for start in starts]
+    return list(dict.fromkeys(layer_of[np.concatenate(routes)].tolist()))[:MOST_LAYERS]

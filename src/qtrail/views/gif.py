@@ -1,0 +1,109 @@
+"""An episode as an animated GIF."""
+
+import base64
+import io
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle
+from PIL import Image
+
+from qtrail.core.errors import QtrailError
+from qtrail.core.world import World
+from qtrail.files.writing import check_writable, replacing
+from qtrail.training.rollout import Episode
+from qtrail.views.animation import FPS, Frame, frames
+from qtrail.views.figures import COLOURS, literal
+from qtrail.views.maps import draw_layer
+
+_LAST_FRAME_MS = 1500
+_MOST_NODES = 16
+
+
+def check_gif_path(path: Path) -> None:
+    if path.suffix.lower() != ".gif":
+        raise QtrailError(f"Cannot animate to {path}: the name must end in .gif.")
+    check_writable(path)
+
+
+def write_gif(world: World, episode: Episode, path: Path, fps: float) -> None:
+    check_gif_path(path)
+    with replacing(path) as stream:
+        _encode(world, episode, stream, FPS.check(fps))
+
+
+def gif_html(world: World, episode: Episode) -> str:
+    stream = io.BytesIO()
+    _encode(world, episode, stream, 4)
+    encoded = base64.b64encode(stream.getvalue()).decode()
+    return f'<img alt="One episode" src="data:image/gif;base64,{encoded}">'
+
+
+def _encode(world: World, episode: Episode, stream: BinaryIO, fps: float) -> None:
+    shown = frames(world, episode)
+    durations = [1000 / fps] * (len(shown) - 1) + [_LAST_FRAME_MS]
+    images = _images(world, shown)
+    next(images).save(
+        stream, "GIF", save_all=True, append_images=images, duration=durations, loop=0
+    )
+
+
+def _images(world: World, shown: list[Frame]) -> Iterator[Image.Image]:
+    board = world.board
+    rows, columns = (1, 1) if board is None else board.states.shape[1:]
+    height = 4.5 * float(np.clip(rows / columns, 0.25, 1.5))
+    figure = Figure((5, height + 0.8), dpi=90)
+    canvas = FigureCanvasAgg(figure)
+    ax = figure.add_axes((0.05, 0.45 / (height + 0.8), 0.9, height / (height + 0.8)))
+    caption = figure.text(0.5, 0.15 / (height + 0.8), "", ha="center", animated=True)
+    # The scenery is drawn once a layer, and only the robot and the caption on every frame.
+    drawn, scenery = None, None
+    places = _draw_graph(ax, world, shown) if board is None else {}
+    for frame in shown:
+        layer, y, x = (0, *places[frame.state]) if board is None else board.locate(frame.state)
+        if layer != drawn:
+            if board is not None:
+                ax.clear()
+                draw_layer(ax, board, layer)
+            radius = 0.1 if board is None else max(0.25, max(rows, columns) / 100)
+            robot = Circle((0, 0), radius, fc=COLOURS[3], ec="white", lw=2, animated=True)
+            ax.add_patch(robot)
+            canvas.draw()  # type: ignore[no-untyped-call]
+            drawn, scenery = layer, canvas.copy_from_bbox(figure.bbox)  # type: ignore[no-untyped-call]
+        canvas.restore_region(scenery)  # type: ignore[no-untyped-call]
+        robot.set_center((x, y))
+        caption.set_text(literal(frame.caption))
+        ax.draw_artist(robot)
+        figure.draw_artist(caption)
+        picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")  # type: ignore[no-untyped-call]
+        yield picture.quantize(64, Image.Quantize.FASTOCTREE)
+
+
+def _draw_graph(ax: Axes, world: World, shown: list[Frame]) -> dict[int, tuple[float, float]]:
+    """States on a circle, joined by their transitions. Returns each state's (y, x)."""
+    visited = [frame.state for frame in shown]
+    states, ways = sorted(set(visited)), set(pairwise(visited))
+    if world.model is not None and world.states.size <= _MOST_NODES:
+        origins = world.model.pair // world.actions.size
+        states = list(range(world.states.size))
+        ways = set(zip(origins.tolist(), world.model.next_state.tolist(), strict=True))
+    angles = np.linspace(0, 2 * np.pi, len(states), endpoint=False)
+    places = {
+        state: (np.cos(angle), np.sin(angle)) for state, angle in zip(states, angles, strict=True)
+    }
+    for origin, target in ways:
+        ys, xs = zip(places[origin], places[target], strict=True)
+        ax.plot(xs, ys, color="#B8C4CE", zorder=0)
+    for state, (y, x) in places.items():
+        ax.add_patch(Circle((x, y), min(0.15, 2.5 / len(states)), fc="#C9E3F5"))
+        if len(states) <= _MOST_NODES:
+            ax.text(1.35 * x, 1.27 * y, literal(world.states.name(state)), ha="center", va="center")
+    ax.set(xlim=(-1.5, 1.5), ylim=(-1.5, 1.5), aspect="equal")
+    ax.set_axis_off()
+    return places

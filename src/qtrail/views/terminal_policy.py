@@ -1,0 +1,84 @@
+"""Q-tables and maps in the terminal."""
+
+import numpy as np
+from rich import box
+from rich.columns import Columns
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from qtrail.core.arrays import Array, Floats, Ints
+from qtrail.core.board import Board
+from qtrail.core.world import World
+from qtrail.views.board import glyphs, layers_to_show, played
+from qtrail.views.terminal import number, stack
+
+_MOST_ROWS = 64
+_MOST_COLUMNS = 10
+MOST_MAP_SIDE = 36
+_TILE_STYLES = {"H": "blue", "G": "bold green", "M": "red", "C": "red", "#": "dim", "S": "cyan"}
+_ITEM_STYLE = "bold yellow"
+
+
+def policy_view(world: World, q: Floats, behaviour: Array) -> RenderableType:
+    """The Q-table, and the policy on the map if there is one."""
+    board, states = world.board, np.arange(len(q))
+    if board is None:
+        return _q_table(world, q, behaviour, states)
+    layers = layers_to_show(world, board, behaviour)
+    states = np.concatenate([board.states[layer][played(board, layer)] for layer in layers])
+    maps = [
+        Group(
+            Text(board.layer_name(layer) or "Policy", "bold"),
+            map_text(board, layer, glyphs(board, behaviour, layer)),
+        )
+        for layer in layers
+    ]
+    return stack(_q_table(world, q, behaviour, states), Columns(maps, padding=(1, 4)))
+
+
+def _q_table(world: World, q: Floats, behaviour: Array, states: Ints) -> RenderableType:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    wide = q.shape[1] > _MOST_COLUMNS
+    table.add_column("State", overflow="fold")
+    for name in ["Value"] if wide else map(world.actions.name, range(q.shape[1])):
+        table.add_column(Text(name), justify="right", overflow="fold")
+    table.add_column("Best", overflow="fold")
+    for state in states[:_MOST_ROWS]:
+        best = int(behaviour[state]) if behaviour.ndim == 1 else -1
+        cells = [
+            Text("–", "dim")
+            if np.isneginf(q[state, action])
+            else Text(number(q[state, action]), "bold green" if action == best else "")
+            for action in ([best] if wide else range(q.shape[1]))
+        ]
+        choice = world.actions.name(best) if best >= 0 else "any" * (behaviour.ndim > 1)
+        table.add_row(Text(world.states.name(state)), *cells, Text(choice))
+    if len(states) > _MOST_ROWS or (world.board is not None and len(world.board.states) > 1):
+        shown = min(len(states), _MOST_ROWS)
+        return Group(table, Text(f"{shown} of {len(q):,} states; .q and --json hold all.", "dim"))
+    return table
+
+
+def map_text(
+    board: Board, layer: int, marks: Array, corner: tuple[int, int] = (0, 0), style: str = ""
+) -> Text:
+    """A window of the map from `corner`, with each cell's letter followed by its mark."""
+    tiles, text = board.tiles(layer), Text(no_wrap=True)
+    rows, columns = (
+        range(size)[at : at + MOST_MAP_SIDE] for size, at in zip(tiles.shape, corner, strict=True)
+    )
+    narrow = len(columns) > 24
+    for row in rows:
+        for column in columns:
+            tile, mark = str(tiles[row, column]), str(marks[row, column])
+            letter = "" if tile == "F" or (narrow and mark) else tile
+            content = Text.assemble((letter, _TILE_STYLES.get(tile, _ITEM_STYLE)), (mark, style))
+            content = content or Text("·", "dim")
+            content.align("right", 1 if narrow else 2)
+            text.append(content).append("│" if (row, column) in board.fences else " ")
+        text.append("\n")
+    if (len(rows), len(columns)) != tiles.shape:
+        text.append(f"{len(rows)}x{len(columns)} of {len(tiles)}x{tiles.shape[1]} cells", "dim")
+    text.rstrip()
+    return text

@@ -1,0 +1,1 @@
+"""Decision problems: one file a world."""

@@ -1,0 +1,159 @@
+"""Worlds on a map: the model that follows from its tiles, its moves and how slippery it is."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qtrail.core.arrays import Array, Ints
+from qtrail.core.board import Board
+from qtrail.core.errors import QtrailError
+from qtrail.core.model import Model, require_room
+from qtrail.core.spaces import Coordinates, Space
+from qtrail.worlds.maps import reachable
+from qtrail.worlds.table import TableWorld
+
+MOST_USED_UP_TILES = 24  # Each one doubles the number of states.
+
+
+class Tile(NamedTuple):
+    """What entering a tile does."""
+
+    reward: float = 0.0
+    ends: bool = False
+    success: bool = False
+    wall: bool = False
+    used_up: bool = False  # It pays once an episode.
+
+
+class Move(NamedTuple):
+    name: str
+    glyph: str
+    down: int
+    right: int
+    reward: float = 0.0
+
+
+# In the order of Gymnasium's FrozenLake.
+COMPASS = (
+    Move("left", "←", 0, -1),
+    Move("down", "↓", 1, 0),
+    Move("right", "→", 0, 1),
+    Move("up", "↑", -1, 0),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A map and its rules. A state is a cell, in a layer that says which tiles are used up."""
+
+    tiles: Array
+    rules: Mapping[str, Tile]
+    moves: Sequence[Move] = COMPASS
+    step_reward: float = 0.0  # A tile's reward comes on top.
+    slip: float = 0.0  # The chance of moving sideways instead, half to each side.
+
+    def world(self, *, step_limit: int | None, **details: Any) -> TableWorld:
+        rows, columns = self.tiles.shape
+        items = np.flatnonzero(self._per_cell("used_up"))
+        if len(items) > MOST_USED_UP_TILES:
+            raise QtrailError(
+                f"The map has {len(items)} tiles that are used up, and each doubles the number of "
+                f"states. The most is {MOST_USED_UP_TILES}."
+            )
+        require_grid_room(self.tiles.size << len(items), len(self.moves), self.slip > 0)
+        layers = {"taken": 1 << len(items)} if len(items) else {}
+        return TableWorld(
+            states=Coordinates(**layers, row=rows, column=columns),
+            actions=Space(len(self.moves), [move.name for move in self.moves]),
+            model=self._model(items),
+            board=self._board(items),
+            # Gymnasium's 100 and 200 steps on its two lakes, and room for a maze on large maps.
+            step_limit=step_limit or max(100, 25 * max(rows, columns), rows * columns),
+            **details,
+        )
+
+    def _per_cell(self, quality: str) -> Array:
+        values = np.zeros(self.tiles.size, np.float64 if quality == "reward" else bool)
+        for letter, tile in self.rules.items():
+            values[self.tiles.ravel() == letter] = getattr(tile, quality)
+        return values
+
+    def _landings(self) -> tuple[Ints, list[float]]:
+        """The cell reached from each cell, by each move, in each way; and each way's chance."""
+        down, right = np.array([(move.down, move.right) for move in self.moves]).T
+        if self.slip:
+            down, right = np.stack([-right, down, right], 1), np.stack([down, right, -down], 1)
+            chances = [self.slip / 2, 1 - self.slip, self.slip / 2]
+        else:
+            down, right, chances = down[:, None], right[:, None], [1.0]
+        rows, columns = self.tiles.shape
+        cell = np.arange(self.tiles.size)[:, None, None]
+        row, column = cell // columns + down, cell % columns + right
+        inside = (row >= 0) & (row < rows) & (column >= 0) & (column < columns)
+        landing = np.where(inside, row * columns + column, cell)
+        return np.where(self._per_cell("wall")[landing], cell, landing), chances
+
+    def _model(self, items: Ints) -> Model:
+        cells = self.tiles.size
+        ends, success = self._per_cell("ends"), self._per_cell("success")
+        played = ~(ends | self._per_cell("wall"))
+        landing, chances = self._landings()
+        start = self._start(landing[..., np.array(chances) > 0], played, success)
+
+        # The axes are layer, cell, move and way. Where nobody plays, every move just ends it.
+        taken = np.arange(1 << len(items))[:, None, None, None]
+        cell, here = np.arange(cells)[:, None, None], played[:, None, None]
+        landing = np.where(here, landing, cell)
+        bit = np.zeros(cells, np.int64)
+        bit[items] = 1 << np.arange(len(items))
+        tile_reward = np.where(taken & bit[landing], 0.0, self._per_cell("reward")[landing])
+        move_reward = np.array([[self.step_reward + move.reward] for move in self.moves])
+        return Model.from_outcomes(
+            cells * len(taken),
+            len(self.moves),
+            state=taken * cells + cell,
+            action=np.arange(len(self.moves))[:, None],
+            next_state=(taken | bit[landing]) * cells + landing,
+            probability=chances,
+            reward=np.where(here, move_reward + tile_reward, 0.0),
+            terminated=ends[landing] | ~here,
+            success=success[landing] & here,
+            start=np.pad(start, (0, cells * (len(taken) - 1))),
+        )
+
+    def _start(self, landing: Ints, played: Array, success: Array) -> Array:
+        """The start distribution over cells, once it is sure that the goal can be reached."""
+        start = self.tiles.ravel() == "S"
+        if not start.any():
+            raise QtrailError("The map has no start. Mark it with S.")
+        if not success.any():
+            raise QtrailError("The map has no goal. Mark it with G.")
+        neighbours = np.ascontiguousarray(landing.reshape(len(landing), -1))
+        if not success[reachable(neighbours, played, np.flatnonzero(start))].any():
+            row = start.argmax() // self.tiles.shape[1] + 1
+            raise QtrailError(f"The map has no way to a goal from the start on line {row}.")
+        chances: Array = start / start.sum()
+        return chances
+
+    def _board(self, items: Ints) -> Board:
+        def taken(layer: int) -> Ints:
+            return items.compress(layer >> np.arange(len(items)) & 1)
+
+        def tiles(layer: int) -> Array:
+            remaining = self.tiles.copy()
+            remaining.flat[taken(layer)] = "F"
+            return remaining
+
+        def layer_name(layer: int) -> str:
+            cells = ("({},{})".format(*divmod(cell, self.tiles.shape[1])) for cell in taken(layer))
+            return f"taken: {' '.join(cells) or 'nothing'}" if len(items) else ""
+
+        states = np.arange(self.tiles.size << len(items)).reshape(-1, *self.tiles.shape)
+        return Board(states, tiles, "".join(move.glyph for move in self.moves), layer_name)
+
+
+def require_grid_room(states: int, moves: int, slippery: bool) -> None:
+    ways = 3 if slippery else 1
+    require_room(states * moves, states * moves * ways, f"A map with {states:,} states")

@@ -1,0 +1,118 @@
+"""A world that is stepped by sampling its sparse model, in constant time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from qtrail.core.arrays import Array, Bools, Ints, Record, record
+from qtrail.core.compile import rule
+from qtrail.core.errors import QtrailError
+from qtrail.core.model import Model
+from qtrail.core.rng import below
+from qtrail.core.world import Outcome, World, WorldRules
+from qtrail.worlds.alias import ALIAS, alias_table, sample
+
+OUTCOME = record(reward=np.float64, next_state=np.uint32, terminated=np.bool_, success=np.bool_)
+_MOST_PADDING = 2
+
+
+class Sampler(NamedTuple):
+    # If every pair's outcomes are equally likely, each is repeated to fill `width` places and
+    # found by arithmetic. Otherwise width is 0, and `offsets` and `aliases` find them.
+    width: int
+    n_actions: int
+    outcomes: Array
+    offsets: Ints
+    aliases: Array
+    starts: Ints
+    start_aliases: Array
+    legal: Bools
+
+
+@rule
+def reset(world: Sampler, run: int, rng: Record) -> int:
+    if len(world.starts) == 1:
+        return int(world.starts[0])
+    return int(world.starts[sample(world.start_aliases, 0, len(world.starts), rng)])
+
+
+@rule
+def step(world: Sampler, run: int, state: int, action: int, rng: Record) -> Outcome:
+    pair = np.uint32(state * world.n_actions + action)
+    if world.width == 1:
+        index = pair
+    elif world.width > 1:
+        index = np.uint32(pair * world.width + below(rng, world.width))
+    else:
+        index = sample(world.aliases, world.offsets[pair], world.offsets[pair + 1], rng)
+    outcome = world.outcomes[index]
+    return (
+        outcome["next_state"],
+        outcome["reward"],
+        outcome["terminated"],
+        False,
+        outcome["success"],
+    )
+
+
+def _even_width(model: Model) -> int:
+    width = int(model.counts.max())
+    fits = width * len(model.counts) <= min(_MOST_PADDING * len(model.reward), 2**31)
+    if not fits or (width % np.maximum(model.counts, 1)).any():
+        return 0
+    return width if np.abs(model.probability * model.counts[model.pair] - 1).max() < 1e-12 else 0
+
+
+def _sampler(model: Model) -> Sampler:
+    outcomes = np.zeros(len(model.reward), OUTCOME)
+    outcomes["reward"] = model.reward
+    outcomes["next_state"] = model.next_state
+    outcomes["terminated"] = model.terminated
+    outcomes["success"] = False if model.success is None else model.success
+    if width := _even_width(model):
+        places = model.offsets[:-1, None] + np.arange(width) % np.maximum(model.counts, 1)[:, None]
+        outcomes = outcomes.take(places.ravel(), mode="clip")  # Illegal pairs are never read.
+    starts = np.flatnonzero(model.start).astype(np.uint32)
+    return Sampler(
+        width,
+        model.n_actions,
+        outcomes,
+        model.offsets,
+        np.zeros(0, ALIAS) if width else alias_table(model.offsets, model.probability),
+        starts,
+        alias_table(np.array([0, len(starts)]), model.start[starts]),
+        model.legal,
+    )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class TableWorld(World):
+    """A world given by its whole model, so it runs compiled and can be solved exactly."""
+
+    model: Model
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.states.size, self.actions.size) != (self.model.n_states, self.model.n_actions):
+            raise QtrailError("The world's states and actions differ in number from its model's.")
+
+    @property
+    def rules(self) -> WorldRules:
+        return WorldRules(reset, step)
+
+    def tables(self, per_run: dict[str, Array]) -> Sampler:
+        return self._shared_tables
+
+    @cached_property
+    def _shared_tables(self) -> Sampler:
+        return _sampler(self.model)
+
+    @cached_property
+    def legal(self) -> Bools | None:
+        return None if self.model.legal.all() else self.model.legal
+
+    @property
+    def defines_success(self) -> bool:
+        return self.model.success is not None

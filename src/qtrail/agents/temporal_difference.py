@@ -71,8 +71,8 @@ class Schedule(NamedTuple):
 
 # Counting visits, not episodes, lets one default suit worlds of every size and any budget.
 DEFAULT_SCHEDULES = {
-    "alpha": Schedule(level=1.0, decay=0.0, half_life=30.0, floor=0.001),
-    "epsilon": Schedule(level=1.0, decay=0.0, half_life=300.0, floor=0.05),
+    "alpha": Schedule(level=1.0, decay=0.0, half_life=50.0, floor=0.001),
+    "epsilon": Schedule(level=1.0, decay=0.0, half_life=100.0, floor=0.1),
 }
 
 

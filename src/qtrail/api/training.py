@@ -1,6 +1,8 @@
 """qt.train"""
 
 from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,11 @@ import numpy as np
 from qtrail.api.agents import agent as as_agent
 from qtrail.api.worlds import world as as_world
 from qtrail.core.errors import QtrailError, TrainingError, warn
+from qtrail.core.matching import require_same_map, require_same_spaces
 from qtrail.core.world import World
+from qtrail.files.model_runs import Retired
+from qtrail.files.writing import check_writable
+from qtrail.results.policy import Policy
 from qtrail.results.runs import Runs, Trained
 from qtrail.training import plan
 from qtrail.training.batch import Batch
@@ -27,23 +33,42 @@ def train(
     seed: int | None = None,
     threads: int | None = None,
     progress: bool = True,
+    out: str | PathLike[str] | None = None,
+    transfer: bool = False,
 ) -> Runs:
     """Train one run for each seed, until `steps` or `episodes` are spent.
 
-    Given earlier runs or one of them as `agent`, it goes on from a copy of them. After Ctrl-C it
-    returns what has been learned so far, with a warning and `interrupted` set.
+    Given earlier runs or one of them as `agent`, it goes on from a copy of them; with no budget,
+    interrupted runs finish the one that they had. Loaded runs go on in another map only with
+    `transfer`. After Ctrl-C it returns what has been learned so far, with a warning and
+    `interrupted` set. The runs are saved to `out` as training goes, and however it ends.
     """
     world = as_world(world)
     steps, episodes = plan.check_budget(steps, episodes)
     threads = plan.check_threads(threads)
-    if isinstance(agent, Runs | Trained):
-        batch = _resume(agent if isinstance(agent, Runs) else agent.run, world, gamma, seeds, seed)
+    if out is not None:
+        check_writable(Path(out))
+    world, batch = begin(world, agent, gamma, seeds, seed, transfer)
+    if steps or episodes:
+        batch.allow(steps, episodes)
+    elif batch.has_budget:
+        batch.release(np.arange(len(batch)))
     else:
-        chosen = plan.check_seeds(1 if seeds is None else seeds, 0 if seed is None else seed)
-        batch = Batch.start(world, as_agent(agent), plan.check_gamma(world, gamma), chosen)
-    batch.allow(steps if steps or episodes else plan.default_steps(world, batch.agent), episodes)
+        batch.allow(plan.default_steps(world, batch.agent), None)
+
+    def save() -> None:
+        if out is not None:
+            runs = Runs(world, batch)
+            (runs if len(runs) > 1 else Trained(runs)).save(out)
+
     with progress_bar(batch.agent.name, progress) as report:
-        runs = Runs(world, batch, Driver(batch, world, threads, report).run())
+        driver = Driver(batch, world, threads, report, None if out is None else save)
+        runs = Runs(world, batch, driver.effort)
+        try:
+            driver.run()
+            save()
+        except QtrailError as error:
+            raise TrainingError(str(error), runs) from error
     if runs.effort.fault:
         raise TrainingError(runs.effort.fault, runs)
     if runs.interrupted:
@@ -53,13 +78,28 @@ def train(
     return runs
 
 
-def _resume(runs: Runs, world: World, gamma: float | None, seeds: Any, seed: Any) -> Batch:
+def begin(
+    world: World, agent: Any, gamma: float | None, seeds: Any, seed: Any, transfer: bool = False
+) -> tuple[World, Batch]:
+    """Fresh runs of an agent, or a copy of earlier ones and the world as they number it."""
+    if not isinstance(agent, Runs | Policy):
+        chosen = plan.check_seeds(1 if seeds is None else seeds, 0 if seed is None else seed)
+        return world, Batch.start(world, as_agent(agent), plan.check_gamma(world, gamma), chosen)
+    runs = agent.run if isinstance(agent, Trained) else agent
+    if not isinstance(runs, Runs):
+        raise QtrailError("This policy was solved or fitted, so it has no training to go on with.")
+    if isinstance(runs.agent, Retired):
+        raise runs.agent.refusal()
     if seed is not None or not (seeds is None or np.array_equal(seeds, len(runs))):
         raise QtrailError("Resumed runs keep their own seeds. Leave out seeds and seed.")
     if gamma is not None and world.discount(gamma) != runs.gamma:
         raise QtrailError(f"These runs learned at gamma {runs.gamma:g}, and must go on with it.")
+    world = world.adapted_to(runs.world)
+    require_same_spaces(runs.world, world)
+    if runs.loaded and not transfer:
+        require_same_map(runs.world, world, "ask for a transfer (--transfer, or transfer=True)")
     plan.check_gamma(world, runs.gamma)
     batch = runs.batch.select(np.arange(len(runs)))
-    if not world.same_as(runs.world):
+    if not (runs.world.same_as(world) and batch.holds_state_of(world)):
         batch.move_to(world)
-    return batch
+    return world, batch

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from qtrail.api.loading import loaded
 from qtrail.api.worlds import world as as_world
 from qtrail.results.evaluation import Evaluation, Trial
 from qtrail.results.playback import Playback
@@ -20,7 +21,8 @@ def evaluate(
 ) -> Evaluation:
     """Try a policy without learning, by default in the world that it came from.
 
-    `policy` is a solved or trained one, an action for each state, or a table of probabilities.
+    `policy` is any policy, a saved one's path, an action for each state, or a table of
+    probabilities.
     """
     with progress_bar("evaluate", progress) as report:
         return _trial(policy, world, gamma).evaluate(episodes, seed, max_steps, report)
@@ -42,4 +44,4 @@ def play(
 
 
 def _trial(policy: Any, world: Any, gamma: float | None) -> Trial:
-    return Trial(policy, None if world is None else as_world(world), gamma)
+    return Trial(loaded(policy), None if world is None else as_world(world), gamma)

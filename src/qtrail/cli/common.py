@@ -1,6 +1,7 @@
 """From flags to library calls, and from results to the terminal."""
 
 import json
+import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -14,12 +15,15 @@ from qtrail import api
 from qtrail.api.agents import assignments
 from qtrail.core.errors import QtrailError, QtrailWarning
 from qtrail.core.world import World
+from qtrail.files.model_archive import is_model_file
 from qtrail.files.writing import to_json
 from qtrail.results.policy import Policy
+from qtrail.results.runs import Runs
 from qtrail.views.figures import check_figure_path, save_figure
 
 INTERRUPTED = 130
 OPTIMAL = "optimal"
+MODEL_SUFFIX = ".qtrail"
 
 
 def make_world(source: str, options: list[str] | None) -> World:
@@ -55,6 +59,44 @@ def make_policy(world: World, agent: str, settings: list[str] | None, **training
             "The optimal policy is solved, not trained: it has no settings or budget."
         )
     return api.solve(world, gamma=training["gamma"])
+
+
+def policy_and_world(
+    source: str,
+    world: str | None,
+    options: list[str] | None,
+    agent: str | None,
+    settings: list[str] | None,
+    **training: Any,
+) -> tuple[Policy, World]:
+    """A saved policy and where to try it, or a world and a policy made for it now."""
+    path = Path(source)
+    saved = path.suffix == MODEL_SUFFIX or (os.path.isfile(path) and is_model_file(path))  # noqa: PTH113
+    if not saved and world is None:
+        made = make_world(source, options)
+        return make_policy(made, agent or "q-learning", settings, **training), made
+    model = api.load(path)
+    if agent or settings or any(training.get(name) is not None for name in ("steps", "episodes")):
+        raise QtrailError(
+            f"{source} is used as it was saved, so it takes no agent, settings or budget. To "
+            f"train it further: qtrail train --resume {source}"
+        )
+    if isinstance(model, Runs):
+        if len(model) > 1:
+            print(
+                f"Using the first of {len(model):,} runs, seed {model.seeds[0]}.", file=sys.stderr
+            )
+        model = model[0]
+    return model, world_for(model, world, options)
+
+
+def world_for(model: Policy | Runs, source: str | None, options: list[str] | None) -> World:
+    """The world that the user names, or else a saved model's own."""
+    if source is not None:
+        return make_world(source, options)
+    if options:
+        raise QtrailError("--option changes a world that you name. Give the world too.")
+    return model.world
 
 
 @contextmanager

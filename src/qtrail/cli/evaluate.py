@@ -8,8 +8,9 @@ from qtrail.cli import options as flag
 
 
 def evaluate(
-    world: flag.WorldName = "frozen-lake",
-    agent: flag.PolicySource = "q-learning",
+    source: flag.ModelOrWorld = "frozen-lake",
+    world: flag.ModelWorld = None,
+    agent: flag.PolicySource = None,
     settings: flag.Settings = None,
     options: flag.Options = None,
     gamma: flag.Gamma = None,
@@ -24,7 +25,10 @@ def evaluate(
     from qtrail.cli import common
 
     with common.working():
-        made = common.make_world(world, options)
-        policy = common.make_policy(made, agent, settings, gamma=gamma, steps=steps, seed=seed)
-        result = api.evaluate(policy, episodes=episodes, seed=seed, max_steps=max_steps)
+        policy, made = common.policy_and_world(
+            source, world, options, agent, settings, gamma=gamma, steps=steps, seed=seed
+        )
+        result = api.evaluate(
+            policy, made, gamma=gamma, episodes=episodes, seed=seed, max_steps=max_steps
+        )
     common.report(result, as_json, made)

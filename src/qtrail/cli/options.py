@@ -10,7 +10,16 @@ WorldName = Annotated[
 ]
 AgentName = Annotated[str, Option("--agent", metavar="NAME", help="The learner.")]
 PolicySource = Annotated[
-    str, Option("--agent", metavar="NAME", help='An agent to train first, or "optimal".')
+    str | None,
+    Option(
+        "--agent", metavar="NAME", help='An agent to train first, or "optimal". Default: q-learning'
+    ),
+]
+ModelOrWorld = Annotated[
+    str, Argument(metavar="MODEL|WORLD", help="A saved model, or a world to make a policy for.")
+]
+ModelWorld = Annotated[
+    str | None, Argument(metavar="WORLD", help="Where to try a saved model. Default: its own.")
 ]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="An agent's setting. Repeatable.")

@@ -10,8 +10,9 @@ from qtrail.cli import options as flag
 
 
 def play(
-    world: flag.WorldName = "frozen-lake",
-    agent: flag.PolicySource = "q-learning",
+    source: flag.ModelOrWorld = "frozen-lake",
+    world: flag.ModelWorld = None,
+    agent: flag.PolicySource = None,
     settings: flag.Settings = None,
     options: flag.Options = None,
     gamma: flag.Gamma = None,
@@ -32,11 +33,18 @@ def play(
             from qtrail.views.gif import check_gif_path
 
             check_gif_path(out)
-        made = common.make_world(world, options)
-        policy = common.make_policy(
-            made, agent, settings, gamma=gamma, steps=steps, episodes=episodes, seed=seed
+        policy, made = common.policy_and_world(
+            source,
+            world,
+            options,
+            agent,
+            settings,
+            gamma=gamma,
+            steps=steps,
+            episodes=episodes,
+            seed=seed,
         )
-        playback = api.play(policy, seed=seed, max_steps=max_steps)
+        playback = api.play(policy, made, seed=seed, max_steps=max_steps)
     if out is not None:
         playback.save(out, fps)
         print(f"Wrote {out}", file=sys.stderr)

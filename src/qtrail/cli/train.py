@@ -1,19 +1,44 @@
 """qtrail train"""
 
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
 from qtrail.cli import options as flag
+from qtrail.core.errors import QtrailError
 
 
 def train(
-    world: flag.WorldName = "frozen-lake",
-    agent: flag.AgentName = "q-learning",
+    world: Annotated[
+        str | None,
+        Argument(
+            metavar="WORLD", help="See: qtrail list. Default: frozen-lake, or that of --resume."
+        ),
+    ] = None,
+    agent: Annotated[
+        str | None, Option(metavar="NAME", help="The learner. Default: q-learning.")
+    ] = None,
     settings: flag.Settings = None,
     options: flag.Options = None,
     gamma: flag.Gamma = None,
     steps: flag.Steps = None,
     episodes: flag.Episodes = None,
-    seeds: flag.Seeds = 1,
-    seed: flag.Seed = 0,
+    seeds: Annotated[int | None, Option(metavar="N", help="How many runs. Default: 1.")] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="The first run's seed. Default: 0.")
+    ] = None,
     threads: flag.Threads = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Save the model, as it goes and at the end.")
+    ] = None,
+    resume: Annotated[
+        Path | None, Option(metavar="FILE", help="Go on from a model, and save to it or to --out.")
+    ] = None,
+    transfer: Annotated[
+        bool, Option("--transfer", help="Let a resumed model go on in another map.")
+    ] = False,
     plot: flag.Plot = None,
     as_json: flag.Json = False,
 ) -> None:
@@ -22,16 +47,28 @@ def train(
     from qtrail.cli import common
 
     with common.working(plot):
+        if resume is None:
+            made = common.make_world(world or "frozen-lake", options)
+            learner = common.make_agent(agent or "q-learning", settings)
+        elif agent or settings:
+            raise QtrailError("A resumed model keeps its agent. Leave out --agent and --set.")
+        else:
+            learner, out = api.load(resume), out or resume
+            made = common.world_for(learner, world, options)
         runs = api.train(
-            common.make_world(world, options),
-            common.make_agent(agent, settings),
+            made,
+            learner,
             gamma=gamma,
             steps=steps,
             episodes=episodes,
             seeds=seeds,
             seed=seed,
             threads=threads,
+            out=out,
+            transfer=transfer,
         )
     common.report(runs, as_json, runs.world, lambda: {"values": runs.value, **runs[0].table()})
+    if out is not None:
+        print(f"Wrote {out}", file=sys.stderr)
     common.draw(runs.plot, plot)
     common.exit_if(runs.interrupted)

@@ -41,6 +41,24 @@ class Space:
     def name(self, index: int) -> str:
         return self.names[index] if self.names else str(self.value(index))
 
+    def label(self, index: int) -> str:
+        """The user's own form of a number, as text."""
+        value = self.value(index)
+        return self.name(index) if isinstance(value, np.ndarray | tuple | dict) else str(value)
+
+    def admit(self, value: Any) -> int:
+        """`index` while learning, when a space may still give numbers to new values."""
+        return self.index(value)
+
+    @property
+    def used(self) -> int:
+        """How many numbers stand for something so far."""
+        return self.size
+
+    def describe(self) -> dict[str, Any]:
+        """Plain data and arrays from which the space can be made again."""
+        return {"kind": "range", "size": self.size, "names": self.names}
+
 
 class Coordinates(Space):
     """Numbers that also answer to coordinates, such as (row, column)."""
@@ -61,6 +79,9 @@ class Coordinates(Space):
 
     def name(self, index: int) -> str:
         return f"{index} ({','.join(str(part) for part in np.unravel_index(index, self.shape))})"
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": "coordinates", "axes": self.axes}
 
 
 class Labels(Space):
@@ -83,3 +104,6 @@ class Labels(Space):
 
     def value(self, index: int) -> Any:
         return self.labels[index]
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": "labels", "labels": list(self.labels)}

@@ -1,5 +1,6 @@
 """The contract that every world keeps."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -38,6 +39,7 @@ class World(ABC):
     board: Board | None = None
     description: str = ""  # The rules in a sentence or two.
     options: dict[str, Any] = field(default_factory=dict)
+    no_model_reason: str = ""  # Why nothing exact can be said, as the end of a sentence.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "gamma", GAMMA.check(self.gamma))
@@ -67,6 +69,18 @@ class World(ABC):
         """Which actions each state allows, or None if every state allows all."""
         return None
 
+    def legal_by_run(self, per_run: dict[str, Array]) -> Bools | None:
+        """`legal`, with a leading run axis in worlds where each run finds it out for itself."""
+        return self.legal
+
+    def as_seen_by(self, per_run: dict[str, Array]) -> "World":
+        """The world with what one run has found out about its states and legal actions."""
+        return self
+
+    def adapted_to(self, learned: "World") -> "World":
+        """The world with observations numbered as they were in `learned`, if it has that choice."""
+        return self
+
     @property
     def defines_success(self) -> bool:
         return False
@@ -75,6 +89,12 @@ class World(ABC):
     def episode_cap(self) -> int:
         """The step limit or, without one, a generous cut-off so that no episode runs for ever."""
         return self.step_limit or max(_SHORTEST_CAP, 10 * self.states.size)
+
+    @property
+    def signature(self) -> str:
+        """Text by which a saved model recognises a world whose rules it cannot hold."""
+        details = self.name, self.states.size, self.actions.size, self.step_limit, self.options
+        return json.dumps([type(self).__name__, *details], default=str, sort_keys=True)
 
     def same_as(self, other: "World") -> bool:
         """Whether an episode begun in one can go on in the other."""
@@ -87,8 +107,14 @@ class World(ABC):
 
     def require_model(self) -> Model:
         if self.model is None:
-            raise QtrailError(f"{self.name} has no model, so it has no exact answers.")
+            reason = self.no_model_reason and f": {self.no_model_reason}"
+            raise QtrailError(f"{self.name} has no model, so it has no exact answers{reason}.")
         return self.model
+
+    @property
+    def notes(self) -> list[str]:
+        """What every result from this world should say."""
+        return [f"No exact value is claimed: {self.no_model_reason}."] * bool(self.no_model_reason)
 
     def discount(self, gamma: float | None) -> float:
         """The discount that the user asked for, checked, or this world's own."""

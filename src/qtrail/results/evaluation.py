@@ -7,6 +7,7 @@ import numpy as np
 
 from qtrail.core.arrays import Array, Ints
 from qtrail.core.errors import QtrailError
+from qtrail.core.matching import require_same_map, require_same_spaces
 from qtrail.core.settings import SEED, check_count
 from qtrail.core.world import World
 from qtrail.results.policy import Policy, shortfall
@@ -39,13 +40,14 @@ class Evaluation(Shown):
     value: float | None
     optimum: float | None
     gap: float | None
+    notes: tuple[str, ...] = ()
 
     def summary(self) -> dict[str, Any]:
         note = (
             f"{self.capped:,} of {self.episodes:,} episodes had not ended when they were cut off, "
             f"after at most {self.step_limit:,} steps."
         )
-        return asdict(self) | {"notes": [note] if self.capped else []}
+        return asdict(self) | {"notes": [note] * bool(self.capped) + list(self.notes)}
 
     def __rich__(self) -> "RenderableType":
         from qtrail.views.terminal import figures
@@ -66,7 +68,10 @@ class Trial:
         if isinstance(policy, Solution):
             self.plan, self.horizon = policy.plan, policy.horizon
         if isinstance(policy, Policy):
-            world, gamma = world or policy.world, policy.gamma if gamma is None else gamma
+            world = policy.world if world is None else world.adapted_to(policy.world)
+            require_same_spaces(policy.world, world)
+            require_same_map(policy.world, world, "pass its .policy array to try it there")
+            gamma = policy.gamma if gamma is None else gamma
             policy = policy.behaviour
         if world is None:
             raise QtrailError("Say which world to try this policy in.")
@@ -122,6 +127,7 @@ class Trial:
             value=value,
             optimum=optimum,
             gap=gap,
+            notes=tuple(world.notes),
         )
 
 

@@ -1,6 +1,8 @@
 """A policy, in the user's own observations and actions."""
 
 from functools import cached_property
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -96,6 +98,12 @@ class Policy(Shown):
     def _dice(self) -> np.random.Generator:
         return np.random.default_rng(0)
 
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one file for `qt.load`. A failure leaves any earlier file as it was."""
+        from qtrail.results.saving import save
+
+        save(self, Path(path))
+
     def summary(self) -> dict[str, Any]:
         """The figures that the terminal shows, as plain data."""
         return {
@@ -104,6 +112,7 @@ class Policy(Shown):
             "value": self.value,
             "optimum": self.optimum,
             "gap": self.gap,
+            "notes": self.world.notes,
         }
 
     def table(self) -> dict[str, Any]:

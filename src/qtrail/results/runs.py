@@ -3,6 +3,8 @@
 import operator
 from collections.abc import Iterator
 from functools import cached_property
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -33,8 +35,11 @@ class Runs(Shown):
     Counts and rates cover a run's whole life, resumed or not; `effort` is the latest call's.
     """
 
-    def __init__(self, world: World, batch: Batch, effort: Effort | None = None) -> None:
+    def __init__(
+        self, world: World, batch: Batch, effort: Effort | None = None, loaded: bool = False
+    ) -> None:
         self.world, self.batch, self.effort = world, batch, effort or Effort()
+        self.loaded = loaded  # From a file.
 
     @property
     def agent(self) -> Agent:
@@ -89,8 +94,8 @@ class Runs(Shown):
     def q(self) -> Floats:
         """(runs, states, actions), minus infinity where an action is illegal."""
         q = self.agent.q_values(self.batch.tables, self.batch.task).view()
-        if self.world.legal is not None:
-            q = np.where(self.world.legal, q, -np.inf)
+        if (legal := self.world.legal_by_run(self.batch.world_state)) is not None:
+            q = np.where(legal, q, -np.inf)
         q.flags.writeable = False  # It may be the very table that resuming goes on from.
         return q
 
@@ -135,10 +140,16 @@ class Runs(Shown):
         if isinstance(index, slice):
             if not (chosen := range(len(self))[index]):
                 raise QtrailError("That slice holds no run.")
-            return Runs(self.world, self.batch.select(np.array(chosen)))
+            return Runs(self.world, self.batch.select(np.array(chosen)), loaded=self.loaded)
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"There is no run {index} among {len(self)}.")
-        return Trained(Runs(self.world, self.batch.select(np.array([index]))))
+        return Trained(Runs(self.world, self.batch.select(np.array([index])), loaded=self.loaded))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one file for `qt.load`, with all that is needed to go on training."""
+        from qtrail.results.saving import save
+
+        save(self, Path(path))
 
     def curve(
         self, metric: str = "return", axis: str = "episodes", points: int = CURVE_POINTS
@@ -199,10 +210,10 @@ class Runs(Shown):
             "optimum": self.optimum,
             "optimal_share": None if self.gap is None else float(np.mean(self.gap == 0)),
             "best_success_rate": quick_best_success(self.world),
-            "training_seconds": self.effort.busy_seconds / len(self),
+            "training_seconds": None if self.loaded else self.effort.busy_seconds / len(self),
             "compile_seconds": self.effort.compile_seconds,
             "interrupted": self.interrupted,
-            "notes": [note for note in (self.no_reward_note(),) if note],
+            "notes": [note for note in (self.no_reward_note(), *self.world.notes) if note],
         }
 
     def __rich__(self) -> "RenderableType":
@@ -229,8 +240,9 @@ class Trained(Policy):
     """One run's final policy. It keeps the run's whole state, so training can go on from it."""
 
     def __init__(self, run: Runs) -> None:
-        chances = None if run.agent.greedy else uniform_chances(run.world)
-        super().__init__(run.world, run.gamma, run.q[0], chances=chances)
+        world = run.world.as_seen_by(run.batch.world_state)
+        chances = None if run.agent.greedy else uniform_chances(world)
+        super().__init__(world, run.gamma, run.q[0], chances=chances)
         self.run = run
 
     @property

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Any
 
-from qtrail.core.arrays import Floats, Ints
+from qtrail.core.arrays import Ints
 from qtrail.core.errors import QtrailError
 from qtrail.core.settings import Spec, check_count
 from qtrail.core.world import World
@@ -26,11 +26,7 @@ class Solution(Policy):
         else:
             optimum, self.plan = solve_finite(model, gamma, self.horizon)
         super().__init__(world, gamma, optimum.q, optimum.policy)
-        self._v = optimum.v
-
-    @cached_property
-    def v(self) -> Floats:
-        return self._v
+        self.v = optimum.v
 
     @cached_property
     def value(self) -> float:

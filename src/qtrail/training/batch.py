@@ -14,6 +14,7 @@ from qtrail.core.machine import require_memory
 from qtrail.core.rng import stream_states
 from qtrail.core.world import World
 from qtrail.training.ledger import CURVE_POINTS, FINISHED, POINT, RUN, RUNNING, TARGET_WINDOW
+from qtrail.worlds.outside import OutsideWorld
 
 TRAINING_STREAMS, EVALUATION_STREAMS = (0, 1), (2, 3)  # Each is (the agent's, the world's).
 DEFAULT_TARGET = 0.8
@@ -85,8 +86,26 @@ class Batch:
                 f"This agent learned {self.task.n_states:,} states and {self.task.n_actions} "
                 f"actions, but {world.name} has {world.states.size:,} and {world.actions.size}."
             )
-        self.world_state = {name: each.allocate(len(self)) for name, each in world.layout().items()}
+        # What runs have found out about an outside world's states belongs to what they learned.
+        kept = self.world_state if isinstance(world, OutsideWorld) else {}
+        self.world_state = {
+            name: kept[name] if name in kept else table.allocate(len(self))
+            for name, table in world.layout().items()
+        }
         self.ledger["episode_cap"] = world.episode_cap
+        self.abandon_episodes()
+
+    def holds_state_of(self, world: World) -> bool:
+        """Whether `world_state` has the arrays that this world's rules assume."""
+        held = {name: (each.shape, each.dtype) for name, each in self.world_state.items()}
+        return held == {
+            name: ((len(self), *table.shape), np.dtype(table.dtype))
+            for name, table in world.layout().items()
+        }
+
+    def abandon_episodes(self) -> None:
+        """Make each run's next step the first of an episode. One in progress is not counted."""
+        self.ledger["cut_short"] |= self.ledger["episode_start"] < self.ledger["steps"]
         self.ledger["episode_start"] = self.ledger["steps"]
         self.ledger["episode_return"] = self.ledger["succeeded"] = 0
 
@@ -102,6 +121,11 @@ class Batch:
         timeout = ledger["episode_start"] + ledger["episode_cap"]
         ledger["next_check"] = np.minimum(timeout, ledger["step_budget"])
         self.release(np.arange(len(self)))
+
+    @property
+    def has_budget(self) -> bool:
+        """Whether any run was stopped before its budget was spent."""
+        return bool((self.ledger["status"] != FINISHED).any())
 
     def release(self, runs: Ints) -> None:
         """Let these runs go on, if they have budget left."""

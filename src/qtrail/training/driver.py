@@ -26,6 +26,8 @@ _CHUNK_STEPS = 2**18  # A few milliseconds, so that threads finish together.
 _SHORTEST_TURN = 2**15  # Steps of one run, enough to repay bringing its table into the cache.
 _SHARES_PER_THREAD = 64
 _PROGRESS_SECONDS = 0.1
+CHECKPOINT_SECONDS = 10.0
+_WORK_PER_CHECKPOINT = 20  # However slow saving is, training gets this many times as long.
 
 _FAULTS = {
     BAD_REWARD: "the world gave a reward that is not a finite number",
@@ -46,14 +48,24 @@ class Effort:
 
 
 class Driver:
-    """Runs a batch until its budget is spent. `effort` adds up over calls to `run`."""
+    """Runs a batch until its budget is spent. `effort` adds up over calls to `run`.
+
+    `checkpoint` is called now and then, while no run is stepping.
+    """
 
     def __init__(
-        self, batch: Batch, world: World, threads: int = 1, progress: Progress | None = None
+        self,
+        batch: Batch,
+        world: World,
+        threads: int = 1,
+        progress: Progress | None = None,
+        checkpoint: Callable[[], None] | None = None,
     ) -> None:
         self.batch, self.effort = batch, Effort()
         self._threads = min(threads, len(batch))
         self._progress = progress or (lambda share: None)
+        self._checkpoint = checkpoint
+        self._checkpoint_due = time.perf_counter() + CHECKPOINT_SECONDS if checkpoint else math.inf
         self._stop = np.zeros(1, bool)
         self._lock = threading.Lock()
         self._world_tables = world.tables(batch.world_state)
@@ -75,6 +87,7 @@ class Driver:
                 if (cramped := np.flatnonzero(ledger["status"] == NEEDS_ROOM)).size:
                     self.batch.tables = self.batch.agent.grow(self.batch.tables)
                     self.batch.release(cramped)
+                self._checkpoint_if_due()
         self.effort.seconds += time.perf_counter() - started
         for status, cause in _FAULTS.items():
             for run in ledger[ledger["status"] == status][:1]:
@@ -82,6 +95,13 @@ class Driver:
                     f"Stopped at step {run['steps'] + 1:,} of seed {run['seed']}: {cause}."
                 )
         return self.effort
+
+    def _checkpoint_if_due(self) -> None:
+        if self._checkpoint and (started := time.perf_counter()) >= self._checkpoint_due:
+            self._checkpoint()
+            now = time.perf_counter()
+            wait = max(CHECKPOINT_SECONDS, _WORK_PER_CHECKPOINT * (now - started))
+            self._checkpoint_due = now + wait
 
     def _call(self, first: int, last: int, rounds: int) -> None:
         batch = self.batch
@@ -127,6 +147,8 @@ class Driver:
                 shares.append(share)
             if after_turn:
                 after_turn()
+            if time.perf_counter() >= self._checkpoint_due:
+                break
         with self._lock:
             self.effort.busy_seconds += time.perf_counter() - started
             self.effort.cpu_seconds += _thread_time() - cpu_started

@@ -19,6 +19,7 @@ RUN = run_record(
     succeeded=np.bool_,  # In this episode.
     reward_seen=np.bool_,
     pause_at_target=np.bool_,
+    cut_short=np.bool_,  # The last episode was abandoned, and the agent has yet to be told.
     state=np.uint32,
     steps=np.int64,
     next_check=np.int64,  # The step at which the episode times out or the budget ends.

@@ -33,6 +33,9 @@ def build_loop(agent_rules: AgentRules, world_rules: WorldRules, unrolled: int) 
     def take_step(agent: Tables, world: Tables, ledger: Array, curves: Array, index: int) -> None:
         run = ledger[index]
         if run["steps"] == run["episode_start"]:
+            if run["cut_short"]:
+                run["cut_short"] = False
+                end_episode(agent, index)
             run["state"] = reset(world, index, run["world_rng"])
             run["next_check"] = min(run["steps"] + run["episode_cap"], run["step_budget"])
         state = run["state"]

@@ -1,0 +1,299 @@
+"""Spaces for structured observations: arrays, real numbers, tuples, dicts and huge sets.
+
+They need NumPy alone, so a saved policy acts without the library that its world came from.
+"""
+
+import hashlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qtrail.core.arrays import Array
+from qtrail.core.errors import QtrailError
+from qtrail.core.spaces import Space
+
+COUNTLESS = 2**62  # The size of a space that is too large to count.
+
+
+def _product(sizes: ArrayLike) -> int:
+    counts = np.asarray(sizes, np.float64).ravel()
+    return COUNTLESS if np.log2(counts).sum() >= 62 else math.prod(map(int, counts))
+
+
+class Encoder(Space, ABC):
+    """A space whose values have a structure."""
+
+    @property
+    @abstractmethod
+    def form(self) -> object:
+        """What values look like, however they are numbered."""
+
+    def key(self, value: Any) -> bytes:
+        """Bytes that are equal just for values that count as one state."""
+        return self.index(value).to_bytes(8, "little")
+
+
+class Numbers(Encoder):
+    """Whole numbers from `start`, of any integer type."""
+
+    def __init__(self, size: int, start: int = 0, names: Sequence[str] = ()) -> None:
+        super().__init__(size, names)
+        self.start = start
+
+    @property
+    def form(self) -> object:
+        return "a whole number"
+
+    def index(self, value: Any) -> int:
+        try:
+            number = int(value)
+            if number == value and 0 <= number - self.start < self.size:
+                return number - self.start
+        except (TypeError, ValueError, OverflowError):
+            pass
+        last = self.start + self.size - 1
+        raise QtrailError(f"Expected a whole number from {self.start} to {last}, not {value!r}.")
+
+    def value(self, index: int) -> int:
+        return int(index) + self.start
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": "numbers", "size": self.size, "start": self.start, "names": self.names}
+
+
+class _Elements(Encoder):
+    """Arrays of one shape, numbered as if each element were a digit."""
+
+    def __init__(self, low: Array, high: Array, sizes: Array) -> None:
+        if not (low.shape == high.shape == sizes.shape and (sizes >= 1).all()):
+            raise QtrailError("An array's bounds must have one shape, with no low above its high.")
+        super().__init__(_product(sizes))
+        self.low, self.high, self.sizes = low, high, sizes
+
+    def _checked(self, value: Any) -> Array:
+        try:
+            array = np.asarray(value)
+        except ValueError:
+            array = np.array(None)
+        fits = array.shape == self.low.shape or array.size == self.low.size == 1
+        if not fits or array.dtype.kind not in "biuf":
+            raise QtrailError(f"Expected {self.form}, not {value!r}.")
+        return array
+
+    def _digits(self, index: int) -> Array:
+        digits = np.unravel_index(index, self.sizes.ravel().astype(np.int64))
+        return np.reshape(digits, self.low.shape)
+
+
+class Integers(_Elements):
+    """Arrays of whole numbers, each element from its `low` to its `high`."""
+
+    def __init__(self, low: Array, high: Array) -> None:
+        super().__init__(low, high, high.astype(np.float64) - low + 1)
+
+    @property
+    def form(self) -> object:
+        return f"whole numbers of shape {self.low.shape}"
+
+    @cached_property
+    def _axes(self) -> list[tuple[int, int]]:
+        return list(zip(self.low.ravel().tolist(), map(int, self.sizes.ravel()), strict=True))
+
+    def index(self, value: Any) -> int:
+        index = 0
+        numbers = self._checked(value).ravel().tolist()
+        for number, (low, size) in zip(numbers, self._axes, strict=True):
+            if not 0 <= number - low < size or number % 1:
+                raise self._outside(value)
+            index = index * size + int(number) - low
+        return index
+
+    def key(self, value: Any) -> bytes:
+        array = self._checked(value)
+        fractional = array.dtype.kind == "f" and (array != np.floor(array)).any()
+        if fractional or (array < self.low).any() or (array > self.high).any():
+            raise self._outside(value)
+        return array.astype("<i8").tobytes()
+
+    def _outside(self, value: Any) -> QtrailError:
+        return QtrailError(f"Expected whole numbers from {self.low} to {self.high}, not {value!r}.")
+
+    def value(self, index: int) -> Array:
+        return np.asarray(self.low + self._digits(index), self.low.dtype)
+
+    def name(self, index: int) -> str:
+        return f"({', '.join(map(str, self.value(index).ravel().tolist()))})"
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": "integers", "low": self.low, "high": self.high}
+
+
+class Bins(_Elements):
+    """Arrays of real numbers, each in equal bins. Values past a bound share its outer bin."""
+
+    def __init__(self, low: Array, high: Array, bins: Array) -> None:
+        super().__init__(low, high, bins)
+        if not (np.isfinite(high - low) & (low < high)).all():
+            raise QtrailError("Each range must be two finite numbers, the lower one first.")
+        columns = (each.ravel().tolist() for each in (low, bins / (high - low), bins))
+        self._axes = list(zip(*columns, strict=True))
+
+    @property
+    def form(self) -> object:
+        return f"numbers of shape {self.low.shape}"
+
+    def index(self, value: Any) -> int:
+        # Plain Python: on a handful of numbers it is several times as fast as NumPy.
+        index = 0
+        numbers = self._checked(value).ravel().tolist()
+        for number, (low, scale, bins) in zip(numbers, self._axes, strict=False):
+            place = (number - low) * scale
+            if 0 <= place < bins:
+                index = index * bins + int(place)
+            elif math.isfinite(number):
+                index = index * bins + (0 if place < 0 else bins - 1)
+            else:
+                raise QtrailError(f"Expected finite numbers, not {value!r}.")
+        return index
+
+    def key(self, value: Any) -> bytes:
+        array = self._checked(value)
+        if not np.isfinite(array).all():
+            raise QtrailError(f"Expected finite numbers, not {value!r}.")
+        places = (array - self.low) * (self.sizes / (self.high - self.low))
+        return bytes(np.clip(places, 0, self.sizes - 1).astype("<i8").tobytes())
+
+    def value(self, index: int) -> Array:
+        """The middle of the bin."""
+        width = (self.high - self.low) / self.sizes
+        return np.asarray(self.low + (self._digits(index) + 0.5) * width)
+
+    def name(self, index: int) -> str:
+        # Enough digits to tell neighbouring bins apart, however far the range is from zero.
+        reach = np.maximum(abs(self.low), abs(self.high)) * self.sizes / (self.high - self.low)
+        digits = max(3, math.ceil(math.log10(reach.max())) + 2)
+        return f"({', '.join(f'{x:.{digits}g}' for x in self.value(index).ravel().tolist())})"
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": "bins", "low": self.low, "high": self.high, "bins": self.sizes}
+
+
+class Text(Encoder):
+    """Any text. It has numbers only inside `FirstSeen`."""
+
+    def __init__(self) -> None:
+        super().__init__(COUNTLESS)
+
+    @property
+    def form(self) -> object:
+        return "text"
+
+    def key(self, value: Any) -> bytes:
+        if not isinstance(value, str):
+            raise QtrailError(f"Expected text, not {value!r}.")
+        return hashlib.blake2b(value.encode(errors="surrogatepass"), digest_size=16).digest()
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": "text"}
+
+
+class Product(Encoder):
+    """Tuples of values or, given `keys`, dicts of them."""
+
+    def __init__(self, parts: Sequence[Encoder], keys: Sequence[Any] | None = None) -> None:
+        super().__init__(_product([part.size for part in parts]))
+        self.parts, self.keys = parts, keys
+
+    @property
+    def form(self) -> object:
+        return self._joined([part.form for part in self.parts])
+
+    def _joined(self, items: Sequence[Any]) -> Any:
+        return tuple(items) if self.keys is None else dict(zip(self.keys, items, strict=True))
+
+    def _split(self, value: Any) -> Any:
+        try:
+            items = value if self.keys is None else [value[key] for key in self.keys]
+            if len(items) == len(self.parts):
+                return zip(self.parts, items, strict=False)
+        except (TypeError, LookupError):
+            pass
+        raise QtrailError(f"Expected {self.form}, not {value!r}.")
+
+    def index(self, value: Any) -> int:
+        index = 0
+        for part, item in self._split(value):
+            index = index * part.size + part.index(item)
+        return index
+
+    def key(self, value: Any) -> bytes:
+        return b"".join(part.key(item) for part, item in self._split(value))
+
+    def _digits(self, index: int) -> Any:
+        digits = np.unravel_index(index, [part.size for part in self.parts])
+        return zip(self.parts, digits, strict=True)
+
+    def value(self, index: int) -> Any:
+        return self._joined([part.value(digit) for part, digit in self._digits(index)])
+
+    def name(self, index: int) -> str:
+        names = [part.name(digit) for part, digit in self._digits(index)]
+        if self.keys is not None:
+            names = [f"{key}={name}" for key, name in zip(self.keys, names, strict=True)]
+        return f"({', '.join(names)})"
+
+    def describe(self) -> dict[str, Any]:
+        parts = [part.describe() for part in self.parts]
+        return {"kind": "product", "parts": parts, "keys": self.keys}
+
+
+class FirstSeen(Encoder):
+    """Values of a huge space, numbered in the order that one run met them.
+
+    `seen` holds a 64-bit digest of each, then zeros. The last number stands for all the others.
+    """
+
+    def __init__(self, of: Encoder, seen: Array) -> None:
+        super().__init__(len(seen))
+        self.of, self.seen = of, seen
+
+    @property
+    def form(self) -> object:
+        return self.of.form
+
+    @cached_property
+    def _indices(self) -> dict[int, int]:
+        return {digest: index for index, digest in enumerate(self.seen[self.seen > 0].tolist())}
+
+    @property
+    def used(self) -> int:
+        return len(self._indices)
+
+    def _digest(self, value: Any) -> int:
+        return int.from_bytes(hashlib.blake2b(self.of.key(value), digest_size=8).digest()) or 1
+
+    def index(self, value: Any) -> int:
+        return self._indices.get(self._digest(value), self.size - 1)
+
+    def admit(self, value: Any) -> int:
+        digest = self._digest(value)
+        if digest not in self._indices:
+            if self.used == self.size - 1:
+                raise QtrailError(
+                    f"More than {self.used:,} different observations have been seen. Raise the "
+                    "world's max_states, or give it fewer bins or a smaller observation."
+                )
+            self.seen[self.used] = digest
+            self._indices[digest] = self.used
+        return self._indices[digest]
+
+    def value(self, index: int) -> str:
+        return f"#{self.seen[index]:016x}" if self.seen[index] else "unseen"
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": "first-seen", "of": self.of.describe(), "seen": self.seen}

@@ -1,0 +1,60 @@
+"""Whether what was learned in one world means the same in another."""
+
+from typing import Any
+
+import numpy as np
+
+from qtrail.core.encoders import Encoder, Numbers
+from qtrail.core.errors import QtrailError
+from qtrail.core.spaces import Coordinates, Labels, Space
+from qtrail.core.world import World
+
+
+def require_same_spaces(learned: World, world: World) -> None:
+    """Refuse a world whose states or actions are numbered otherwise."""
+    for kind in ("states", "actions"):
+        if difference := _difference(getattr(learned, kind), getattr(world, kind)):
+            raise QtrailError(
+                f"This policy, from {learned.name}, does not fit {world.name}: their {kind} "
+                f"differ ({difference}). Use the world and the options that it was made with."
+            )
+
+
+def require_same_map(learned: World, world: World, advice: str) -> None:
+    ours, theirs = learned.board, world.board
+    if ours and theirs and not np.array_equal(ours.tiles(0), theirs.tiles(0)):
+        raise QtrailError(
+            f"This policy was made for another map than this {world.name}'s. Use the world that it "
+            f"came from, or {advice}."
+        )
+
+
+def _difference(ours: Space, theirs: Space) -> str | None:
+    if ours is theirs:
+        return None
+    if ours.size != theirs.size:
+        return f"{ours.size:,} against {theirs.size:,}"
+    if _structured(ours) or _structured(theirs):
+        if _equal(ours.describe(), theirs.describe()):
+            return None
+        return f"{ours.name(0)}, ... against {theirs.name(0)}, ..."
+    if isinstance(ours, Coordinates) and isinstance(theirs, Coordinates):
+        return None if ours.shape == theirs.shape else f"{ours.shape} against {theirs.shape}"
+    if all(each.names or isinstance(each, Labels) for each in (ours, theirs)):
+        pairs = ((ours.name(index), theirs.name(index)) for index in range(ours.size))
+    else:  # Numbers differ from the first if they differ at all.
+        count = ours.size if Labels in (type(ours), type(theirs)) else 1
+        pairs = ((ours.label(index), theirs.label(index)) for index in range(count))
+    return next((f"{one!r} against {other!r}" for one, other in pairs if one != other), None)
+
+
+def _structured(space: Space) -> bool:
+    return isinstance(space, Encoder) and not isinstance(space, Numbers)
+
+
+def _equal(one: Any, other: Any) -> bool:
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_equal(one[key], other[key]) for key in one)
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        return len(one) == len(other) and all(map(_equal, one, other))
+    return bool(np.array_equal(one, other))

@@ -1,0 +1,138 @@
+"""The whole state of training as plain data, and back."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qtrail.agents.catalog import AGENTS
+from qtrail.core.agent import DIVERGED, Agent, Task
+from qtrail.core.arrays import Array, Floats, Table
+from qtrail.core.errors import QtrailError
+from qtrail.core.settings import GAMMA
+from qtrail.core.world import World
+from qtrail.files.model_archive import expect, shaped
+from qtrail.training.batch import Batch
+from qtrail.training.ledger import BAD_REWARD, CURVE_POINTS, FINISHED, POINT, RUN, RUNNING
+from qtrail.worlds.outside import OutsideWorld
+
+
+class _Values(NamedTuple):
+    q: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retired(Agent):
+    """Stands in for a saved agent whose rules are not at hand. It acts, but learns no more."""
+
+    tables_type = _Values
+
+    def layout(self, task: Task) -> dict[str, Table]:
+        raise self.refusal()
+
+    def q_values(self, tables: _Values, task: Task) -> Floats:
+        return tables.q
+
+    def refusal(self) -> QtrailError:
+        return QtrailError(
+            f"These runs of {self.name} can act, but not go on learning: this qtrail has no such "
+            "agent with the same tables. If it is your own, give it to load, as in "
+            "qt.load(path, agent=mine)."
+        )
+
+
+def _retired(saved: dict[str, Any]) -> Agent:
+    details = {
+        "name": str(saved["name"]),
+        "greedy": bool(saved["greedy"]),
+        "changed": lambda self: dict(saved["settings"]),
+    }
+    agent: Agent = type(Retired.__name__, (Retired,), details)()
+    return agent
+
+
+def describe_batch(batch: Batch) -> dict[str, Any]:
+    agent = batch.agent
+    return {
+        "agent": {
+            "name": agent.name,
+            "built_in": AGENTS.get(agent.name) is type(agent),
+            "settings": agent.changed(),
+            "greedy": agent.greedy,
+        },
+        "gamma": batch.task.gamma,
+        "value_limit": batch.task.value_limit,
+        "q": agent.q_values(batch.tables, batch.task),
+        "tables": batch.tables._asdict(),
+        "world_state": batch.world_state,
+        "ledger": batch.ledger,
+        "curves": batch.curves,
+    }
+
+
+def restore_batch(saved: dict[str, Any], world: World, own_agent: Agent | None) -> Batch:
+    """The runs, once their arrays are known to have the shapes that the rules will assume."""
+    shape = world.states.size, world.actions.size
+    task = Task(*shape, GAMMA.check(saved["gamma"]), float(saved["value_limit"]))
+    ledger = _restore_ledger(saved["ledger"], world)
+    runs = len(ledger)
+    q = shaped(saved["q"], (runs, *shape), "f", "Q-table")
+    agent = _agent(saved["agent"], own_agent)
+    tables = agent and _restore_tables(saved["tables"], agent, task, runs)
+    if agent is None or tables is None:
+        agent, tables = _retired(saved["agent"]), _Values(q)
+    curves = shaped(saved["curves"], (runs, CURVE_POINTS), "V", "curves").astype(POINT)
+    batch = Batch(agent, task, tables, dict(saved["world_state"]), ledger, curves)
+    is_outline = isinstance(world, OutsideWorld) and world.stands_for is not None
+    expect(is_outline or batch.holds_state_of(world), "its world's state has the wrong shape")
+    return batch
+
+
+def _agent(saved: dict[str, Any], own_agent: Agent | None) -> Agent | None:
+    known = AGENTS.get(saved["name"]) if saved["built_in"] else None
+    kind = known if own_agent is None else type(own_agent)
+    if kind is None or kind.name != saved["name"]:
+        return None
+    try:
+        return kind.create(saved["settings"])
+    except QtrailError:  # Its settings are those of another version.
+        return None
+
+
+def _restore_tables(saved: dict[str, Array], agent: Agent, task: Task, runs: int) -> Any:
+    """The agent's tables, or None if they are those of another version of it."""
+    layout = agent.layout(task)
+    if layout.keys() != saved.keys() or any(
+        saved[name].dtype != np.dtype(table.dtype) for name, table in layout.items()
+    ):
+        return None
+    grows = type(agent).grow is not Agent.grow
+    tables = {}
+    for name, table in layout.items():
+        array, least = saved[name], (runs, *table.shape)
+        grown = len(array) == runs and array.ndim == len(least) and min(array.shape) > 0
+        grown = grows and grown and all(np.greater_equal(array.shape, least))
+        expect(array.shape == least or grown, f"its table {name!r} has the wrong shape")
+        tables[name] = np.asarray(array, order="C").view(table.dtype)
+    return agent.tables_type(**tables)
+
+
+def _restore_ledger(saved: Array, world: World) -> Array:
+    expect(saved.ndim == 1 and len(saved), "it holds no run")
+    ledger = np.zeros(len(saved), RUN)
+    for name in set(RUN.names or ()) & set(saved.dtype.names or ()):
+        ledger[name] = saved[name]
+    stride, begun = ledger["stride"], ledger["episode_start"]
+    sound = (
+        np.isin(ledger["status"], (RUNNING, FINISHED, BAD_REWARD, DIVERGED))
+        & (ledger["state"] < world.states.size)
+        & (stride > 0)
+        & (stride & (stride - 1) == 0)
+        & (ledger["episodes"] >= 0)
+        & (ledger["episodes"] // np.maximum(stride, 1) <= CURVE_POINTS)
+        & (begun >= 0)
+        & (begun <= ledger["steps"])
+        & (ledger["episode_cap"] > 0)
+    )
+    expect(sound.all(), "a run's place in its training is impossible")
+    return ledger

@@ -1,6 +1,7 @@
 """qt.train"""
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from qtrail.api.worlds import world as as_world
 from qtrail.core.errors import QtrailError, TrainingError, warn
 from qtrail.core.matching import require_same_map, require_same_spaces
 from qtrail.core.world import World
+from qtrail.files.log_writer import writing_log
 from qtrail.files.model_runs import Retired
 from qtrail.files.writing import check_writable
 from qtrail.results.policy import Policy
@@ -34,6 +36,7 @@ def train(
     threads: int | None = None,
     progress: bool = True,
     out: str | PathLike[str] | None = None,
+    log: str | PathLike[str] | None = None,
     transfer: bool = False,
 ) -> Runs:
     """Train one run for each seed, until `steps` or `episodes` are spent.
@@ -42,12 +45,15 @@ def train(
     interrupted runs finish the one that they had. Loaded runs go on in another map only with
     `transfer`. After Ctrl-C it returns what has been learned so far, with a warning and
     `interrupted` set. The runs are saved to `out` as training goes, and however it ends.
+    `log` gets every transition as CSV, after those that it has if the runs are resumed.
     """
     world = as_world(world)
     steps, episodes = plan.check_budget(steps, episodes)
     threads = plan.check_threads(threads)
     if out is not None:
         check_writable(Path(out))
+        if log is not None and Path(log).resolve() == Path(out).resolve():
+            raise QtrailError("The model and the log need a file each.")
     world, batch = begin(world, agent, gamma, seeds, seed, transfer)
     if steps or episodes:
         batch.allow(steps, episodes)
@@ -61,16 +67,22 @@ def train(
             runs = Runs(world, batch)
             (runs if len(runs) > 1 else Trained(runs)).save(out)
 
-    with progress_bar(batch.agent.name, progress) as report:
-        driver = Driver(batch, world, threads, report, None if out is None else save)
-        runs = Runs(world, batch, driver.effort)
-        try:
+    resumes = isinstance(agent, Runs | Trained)
+    logging = nullcontext() if log is None else writing_log(Path(log), world.actions, resumes)
+    runs = None
+    try:
+        with progress_bar(batch.agent.name, progress) as report, logging as write:
+            driver = Driver(batch, world, threads, report, None if out is None else save, write)
+            runs = Runs(world, batch, driver.effort)
             driver.run()
-            save()
-        except QtrailError as error:
-            raise TrainingError(str(error), runs) from error
+        save()
+    except QtrailError as error:
+        if runs is None:
+            raise
+        raise TrainingError(str(error), runs) from error
     if runs.effort.fault:
-        raise TrainingError(runs.effort.fault, runs)
+        kept = "" if out is None else f" What was learned before it is in {out}."
+        raise TrainingError(runs.effort.fault + kept, runs) from runs.effort.error
     if runs.interrupted:
         warn(f"Interrupted after {runs.steps.mean():,.0f} steps a run. The result is partial.")
     elif not batch.ledger["reward_seen"].any() and (note := runs.no_reward_note()):

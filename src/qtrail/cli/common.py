@@ -27,6 +27,8 @@ MODEL_SUFFIX = ".qtrail"
 
 
 def make_world(source: str, options: list[str] | None) -> World:
+    if ":" in source and "" not in sys.path:  # For module:Id, as under python -m.
+        sys.path.append("")
     written = assignments(options or ())
     return api.world(source, **{name: _typed(text) for name, text in written.items()})
 

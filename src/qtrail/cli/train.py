@@ -36,6 +36,9 @@ def train(
     resume: Annotated[
         Path | None, Option(metavar="FILE", help="Go on from a model, and save to it or to --out.")
     ] = None,
+    log: Annotated[
+        Path | None, Option(metavar="FILE", help="Write every transition to a CSV, for qtrail fit.")
+    ] = None,
     transfer: Annotated[
         bool, Option("--transfer", help="Let a resumed model go on in another map.")
     ] = False,
@@ -65,10 +68,11 @@ def train(
             seed=seed,
             threads=threads,
             out=out,
+            log=log,
             transfer=transfer,
         )
     common.report(runs, as_json, runs.world, lambda: {"values": runs.value, **runs[0].table()})
-    if out is not None:
-        print(f"Wrote {out}", file=sys.stderr)
+    for path in filter(None, (out, log)):
+        print(f"Wrote {path}", file=sys.stderr)
     common.draw(runs.plot, plot)
     common.exit_if(runs.interrupted)

@@ -18,11 +18,19 @@ from qtrail.core.errors import QtrailError
 from qtrail.core.spaces import Space
 
 COUNTLESS = 2**62  # The size of a space that is too large to count.
+_MOST_LISTED = 16
 
 
 def _product(sizes: ArrayLike) -> int:
     counts = np.asarray(sizes, np.float64).ravel()
     return COUNTLESS if np.log2(counts).sum() >= 62 else math.prod(map(int, counts))
+
+
+def bounds_text(low: Array, high: Array) -> str:
+    if low.size > _MOST_LISTED:
+        return f"from {low.min():g} to {high.max():g}"
+    lows, highs = (", ".join(f"{x:g}" for x in each.ravel().tolist()) for each in (low, high))
+    return f"from ({lows}) to ({highs})"
 
 
 class Encoder(Space, ABC):
@@ -47,7 +55,7 @@ class Numbers(Encoder):
 
     @property
     def form(self) -> object:
-        return "a whole number"
+        return f"a whole number from {self.start} to {self.start + self.size - 1}"
 
     def index(self, value: Any) -> int:
         try:
@@ -56,8 +64,7 @@ class Numbers(Encoder):
                 return number - self.start
         except (TypeError, ValueError, OverflowError):
             pass
-        last = self.start + self.size - 1
-        raise QtrailError(f"Expected a whole number from {self.start} to {last}, not {value!r}.")
+        raise QtrailError(f"Expected {self.form}, not {value!r}.")
 
     def value(self, index: int) -> int:
         return int(index) + self.start
@@ -98,7 +105,7 @@ class Integers(_Elements):
 
     @property
     def form(self) -> object:
-        return f"whole numbers of shape {self.low.shape}"
+        return f"whole numbers of shape {self.low.shape}, {bounds_text(self.low, self.high)}"
 
     @cached_property
     def _axes(self) -> list[tuple[int, int]]:
@@ -121,7 +128,7 @@ class Integers(_Elements):
         return array.astype("<i8").tobytes()
 
     def _outside(self, value: Any) -> QtrailError:
-        return QtrailError(f"Expected whole numbers from {self.low} to {self.high}, not {value!r}.")
+        return QtrailError(f"Expected {self.form}, not {value!r}.")
 
     def value(self, index: int) -> Array:
         return np.asarray(self.low + self._digits(index), self.low.dtype)
@@ -136,8 +143,9 @@ class Integers(_Elements):
 class Bins(_Elements):
     """Arrays of real numbers, each in equal bins. Values past a bound share its outer bin."""
 
-    def __init__(self, low: Array, high: Array, bins: Array) -> None:
+    def __init__(self, low: Array, high: Array, bins: Array, *, declared: str = "") -> None:
         super().__init__(low, high, bins)
+        self.declared = declared  # The bounds that the world gave, which tell worlds apart.
         if not (np.isfinite(high - low) & (low < high)).all():
             raise QtrailError("Each range must be two finite numbers, the lower one first.")
         columns = (each.ravel().tolist() for each in (low, bins / (high - low), bins))
@@ -145,7 +153,7 @@ class Bins(_Elements):
 
     @property
     def form(self) -> object:
-        return f"numbers of shape {self.low.shape}"
+        return f"numbers of shape {self.low.shape} {self.declared}"
 
     def index(self, value: Any) -> int:
         # Plain Python: on a handful of numbers it is several times as fast as NumPy.
@@ -180,7 +188,8 @@ class Bins(_Elements):
         return f"({', '.join(f'{x:.{digits}g}' for x in self.value(index).ravel().tolist())})"
 
     def describe(self) -> dict[str, Any]:
-        return {"kind": "bins", "low": self.low, "high": self.high, "bins": self.sizes}
+        ranges = {"low": self.low, "high": self.high, "bins": self.sizes}
+        return {"kind": "bins", **ranges, "declared": self.declared}
 
 
 class Text(Encoder):

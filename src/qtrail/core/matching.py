@@ -32,6 +32,8 @@ def require_same_map(learned: World, world: World, advice: str) -> None:
 def _difference(ours: Space, theirs: Space) -> str | None:
     if ours is theirs:
         return None
+    if isinstance(ours, Encoder) and isinstance(theirs, Encoder) and ours.form != theirs.form:
+        return f"{ours.form} against {theirs.form}"
     if ours.size != theirs.size:
         return f"{ours.size:,} against {theirs.size:,}"
     if _structured(ours) or _structured(theirs):

@@ -24,6 +24,8 @@ class WorldRules(NamedTuple):
 
     reset: Callable[[Tables, int, Record], int]  # (world, run, rng) -> state
     step: Callable[[Tables, int, int, int, Record], Outcome]  # (world, run, state, action, rng)
+    # A step fails by paying NaN. If this is set, a reset may fail too, by returning -1.
+    reset_can_fail: bool = False
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -72,6 +74,10 @@ class World(ABC):
     def legal_by_run(self, per_run: dict[str, Array]) -> Bools | None:
         """`legal`, with a leading run axis in worlds where each run finds it out for itself."""
         return self.legal
+
+    def growing_states(self, per_run: dict[str, Array]) -> Space:
+        """The states of one run as it learns: what `admit` numbers is kept in its arrays."""
+        return self.states
 
     def as_seen_by(self, per_run: dict[str, Array]) -> "World":
         """The world with what one run has found out about its states and legal actions."""

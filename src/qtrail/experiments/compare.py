@@ -193,5 +193,5 @@ def _train(terms: Terms, label: str, entry: Entry, progress: bool) -> Contestant
             driver.run()
     runs = Runs(terms.world, batch, driver.effort)
     if driver.effort.fault:
-        raise TrainingError(f"{label}: {driver.effort.fault}", runs)
+        raise TrainingError(f"{label}: {driver.effort.fault}", runs) from driver.effort.error
     return Contestant(label, entry, runs, seconds_to_target)

@@ -82,7 +82,8 @@ def _restore_space(saved: dict[str, Any]) -> Any:
         case "integers":
             return encoders.Integers(saved["low"], saved["high"])
         case "bins":
-            return encoders.Bins(saved["low"], saved["high"], saved["bins"].astype(np.int64))
+            ranges = saved["low"], saved["high"], saved["bins"].astype(np.int64)
+            return encoders.Bins(*ranges, declared=saved["declared"])
         case "text":
             return encoders.Text()
         case "product":

@@ -65,12 +65,15 @@ class Trial:
             policy = policy[0]
         self.plan: Ints | None = None
         self.horizon: int | None = None
+        self.notes: list[str] = []
         if isinstance(policy, Solution):
             self.plan, self.horizon = policy.plan, policy.horizon
         if isinstance(policy, Policy):
             world = policy.world if world is None else world.adapted_to(policy.world)
             require_same_spaces(policy.world, world)
             require_same_map(policy.world, world, "pass its .policy array to try it there")
+            if world.name != policy.world.name:
+                self.notes.append(f"This policy was made for {policy.world.name}.")
             gamma = policy.gamma if gamma is None else gamma
             policy = policy.behaviour
         if world is None:
@@ -127,7 +130,7 @@ class Trial:
             value=value,
             optimum=optimum,
             gap=gap,
-            notes=tuple(world.notes),
+            notes=(*self.notes, *world.notes),
         )
 
 

@@ -242,7 +242,7 @@ class Trained(Policy):
     def __init__(self, run: Runs) -> None:
         world = run.world.as_seen_by(run.batch.world_state)
         chances = None if run.agent.greedy else uniform_chances(world)
-        super().__init__(world, run.gamma, run.q[0], chances=chances)
+        super().__init__(world, run.gamma, run.q[0, : world.states.size], chances=chances)
         self.run = run
 
     @property

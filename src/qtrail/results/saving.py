@@ -18,7 +18,8 @@ from qtrail.results.solution import Solution
 
 
 def save(result: Policy | Runs, path: Path) -> None:
-    content: dict[str, Any] = {"world": describe_world(result.world)}
+    world = result.run.world if isinstance(result, Trained) else result.world
+    content: dict[str, Any] = {"world": describe_world(world)}
     if isinstance(result, Runs):
         content |= {"kind": "runs", "runs": describe_batch(result.batch)}
     elif isinstance(result, Trained):

@@ -30,6 +30,7 @@ class Batch:
     world_state: dict[str, Array]
     ledger: Array  # One RUN a run.
     curves: Array  # (runs, CURVE_POINTS) of POINT.
+    learning: bool = True  # If not, the runs only follow a policy.
 
     @classmethod
     def start(
@@ -53,7 +54,8 @@ class Batch:
         tables = agent.tables_type(**{name: layout[name].allocate(runs) for name in layout})
         agent.start(tables, task)
         world_state = {name: table.allocate(runs) for name, table in world.layout().items()}
-        batch = cls(agent, task, tables, world_state, *(table.allocate(runs) for table in own))
+        ledger, curves = (table.allocate(runs) for table in own)
+        batch = cls(agent, task, tables, world_state, ledger, curves)
         batch.ledger["seed"] = seeds
         for stream, purpose in zip(("agent_rng", "world_rng"), streams, strict=True):
             batch.ledger[stream]["state"] = stream_states(batch.ledger["seed"], purpose)
@@ -79,6 +81,22 @@ class Batch:
             curves=self.curves[runs],
         )
 
+    def put(
+        self,
+        run: int,
+        tables: Sequence[Array],
+        world_state: dict[str, Array],
+        ledger: Array,
+        curves: Array,
+    ) -> None:
+        """Take back the arrays of a run that was selected and went on, and may have grown."""
+        self.tables = type(self.tables)(*map(_with_room_for, self.tables, tables))
+        for whole, part in zip(self.tables, tables, strict=True):
+            whole[(run, *map(slice, part.shape[1:]))] = part[0]
+        for name, part in world_state.items():
+            self.world_state[name][run] = part[0]
+        self.ledger[run], self.curves[run] = ledger[0], curves[0]
+
     def move_to(self, world: World) -> None:
         """Go on in another world of the same size, from the start of an episode."""
         if (world.states.size, world.actions.size) != self.task[:2]:
@@ -103,11 +121,12 @@ class Batch:
             for name, table in world.layout().items()
         }
 
-    def abandon_episodes(self) -> None:
+    def abandon_episodes(self, runs: slice = slice(None)) -> None:
         """Make each run's next step the first of an episode. One in progress is not counted."""
-        self.ledger["cut_short"] |= self.ledger["episode_start"] < self.ledger["steps"]
-        self.ledger["episode_start"] = self.ledger["steps"]
-        self.ledger["episode_return"] = self.ledger["succeeded"] = 0
+        ledger = self.ledger[runs]
+        ledger["cut_short"] |= ledger["episode_start"] < ledger["steps"]
+        ledger["episode_start"] = ledger["steps"]
+        ledger["episode_return"] = ledger["succeeded"] = 0
 
     def aim_for(self, success_rate: float) -> None:
         """Set the success rate whose first attainment each run notes."""
@@ -136,6 +155,15 @@ class Batch:
         self.ledger["status"][runs] = np.where(
             has_steps & has_episodes & ~paused, RUNNING, FINISHED
         )
+
+
+def _with_room_for(whole: Array, part: Array) -> Array:
+    shape = tuple(np.maximum(whole.shape, part.shape))
+    if shape == whole.shape:
+        return whole
+    larger = np.zeros(shape, whole.dtype)
+    larger[tuple(map(slice, whole.shape))] = whole
+    return larger
 
 
 def _value_limit(world: World, gamma: float) -> float:

@@ -13,12 +13,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from qtrail.core.agent import DIVERGED, NEEDS_ROOM
+from qtrail.core.agent import DIVERGED
+from qtrail.core.arrays import Array
 from qtrail.core.compile import compiling
 from qtrail.core.world import World
 from qtrail.training.batch import Batch
+from qtrail.training.engine import Engine, make_room
 from qtrail.training.ledger import BAD_REWARD, RUNNING
-from qtrail.training.loop import MOST_UNROLLED_ACTIONS, build_loop
+from qtrail.training.recording import Log
+from qtrail.worlds.gym.live import LiveWorld
 
 Progress: TypeAlias = Callable[[float], None]  # Called with the share of the work that is done.
 
@@ -45,12 +48,13 @@ class Effort:
     compile_seconds: float = 0.0
     interrupted: bool = False
     fault: str | None = None
+    error: BaseException | None = None  # What a live environment raised.
 
 
 class Driver:
     """Runs a batch until its budget is spent. `effort` adds up over calls to `run`.
 
-    `checkpoint` is called now and then, while no run is stepping.
+    `checkpoint` is called now and then, while no run is stepping. A `log` needs one thread.
     """
 
     def __init__(
@@ -60,19 +64,17 @@ class Driver:
         threads: int = 1,
         progress: Progress | None = None,
         checkpoint: Callable[[], None] | None = None,
+        log: Log | None = None,
     ) -> None:
         self.batch, self.effort = batch, Effort()
-        self._threads = min(threads, len(batch))
+        self._world, self._engine = world, Engine(batch.agent, world, log)
+        self._threads = min(threads, len(batch)) if log is None else 1
         self._progress = progress or (lambda share: None)
         self._checkpoint = checkpoint
         self._checkpoint_due = time.perf_counter() + CHECKPOINT_SECONDS if checkpoint else math.inf
-        self._stop = np.zeros(1, bool)
+        self._stop = self._engine.stop
         self._lock = threading.Lock()
         self._world_tables = world.tables(batch.world_state)
-        # Unrolling pays only where steps are short, and costs a compilation for each action count.
-        few_actions = world.legal is None and world.actions.size <= MOST_UNROLLED_ACTIONS
-        unrolls = few_actions and batch.agent.lanes > 1
-        self._advance = build_loop(batch.agent.rules, world.rules, world.actions.size * unrolls)
         started = time.perf_counter()
         self._call(0, 0, 0)
         self.effort.compile_seconds = time.perf_counter() - started
@@ -82,19 +84,49 @@ class Driver:
         self._begun = ledger[["steps", "episodes"]].copy()
         started = time.perf_counter()
         with self._stop_on_ctrl_c():
+            if isinstance(self._world, LiveWorld):
+                self._run_live(self._world)
             while (ledger["status"] == RUNNING).any() and not self._stop[0]:
                 self._run_shares(chunk_steps)
-                if (cramped := np.flatnonzero(ledger["status"] == NEEDS_ROOM)).size:
-                    self.batch.tables = self.batch.agent.grow(self.batch.tables)
-                    self.batch.release(cramped)
+                make_room(self.batch)
                 self._checkpoint_if_due()
         self.effort.seconds += time.perf_counter() - started
-        for status, cause in _FAULTS.items():
-            for run in ledger[ledger["status"] == status][:1]:
-                self.effort.fault = (
-                    f"Stopped at step {run['steps'] + 1:,} of seed {run['seed']}: {cause}."
-                )
+        for run in np.flatnonzero(np.isin(ledger["status"], list(_FAULTS)))[:1]:
+            self._note_fault(run, _FAULTS[ledger["status"][run]])
         return self.effort
+
+    def _note_fault(self, run: Any, cause: str, error: BaseException | None = None) -> None:
+        if self.effort.fault is None:
+            steps, seed = self.batch.ledger[["steps", "seed"]][run]
+            self.effort.fault = f"Stopped at step {steps + 1:,} of seed {seed}: {cause}."
+            self.effort.error = error
+
+    def _run_live(self, world: LiveWorld) -> None:
+        from qtrail.training import live
+
+        def after_turn(ledger: Array | None = None) -> None:
+            self._report(ledger)
+            self._checkpoint_if_due()
+
+        engine, batch = self._engine, self.batch
+        if self._threads > 1 and live.can_share_out(world):
+            snapshots = self._checkpoint is not None
+            shifts = live.run_in_processes(
+                engine, batch, world, self._threads, after_turn, snapshots
+            )
+        else:
+            waiting = np.flatnonzero(batch.ledger["status"] == RUNNING).tolist()
+            shifts = (
+                live.run_live(engine, batch, world, run, after_turn)
+                for run in waiting
+                if not self._stop[0]
+            )
+        for shift in shifts:
+            self.effort.busy_seconds += shift.seconds
+            self.effort.cpu_seconds += shift.cpu_seconds
+            if (status := batch.ledger["status"][shift.run]) in _FAULTS:
+                self._stop[0] = True
+                self._note_fault(shift.run, shift.cause or _FAULTS[status], shift.error)
 
     def _checkpoint_if_due(self) -> None:
         if self._checkpoint and (started := time.perf_counter()) >= self._checkpoint_due:
@@ -104,15 +136,15 @@ class Driver:
             self._checkpoint_due = now + wait
 
     def _call(self, first: int, last: int, rounds: int) -> None:
-        batch = self.batch
-        arrays = batch.tables, self._world_tables, batch.ledger, batch.curves, self._stop
-        self._advance(*arrays, first, last, batch.agent.lanes, rounds)
+        tables, states = self._world_tables, self._world.states
+        self._engine.advance(self.batch, tables, states, first, last, rounds)
 
     def _run_shares(self, chunk_steps: int | None) -> None:
         """Take turns over shares of the runs, so that all are about as far along at any time."""
         runs = len(self.batch)
         lanes = min(self.batch.agent.lanes, runs // self._threads)
         size = lanes * math.ceil(runs / (lanes * self._threads * _SHARES_PER_THREAD))
+        size = size if self._engine.log is None else 1
         shares = deque((first, min(first + size, runs)) for first in range(0, runs, size))
         rounds = chunk_steps or max(_CHUNK_STEPS // size, _SHORTEST_TURN)
         if not compiling():  # Python gains nothing from threads, and a browser has none.
@@ -153,8 +185,8 @@ class Driver:
             self.effort.busy_seconds += time.perf_counter() - started
             self.effort.cpu_seconds += _thread_time() - cpu_started
 
-    def _report(self) -> None:
-        ledger, begun = self.batch.ledger, self._begun
+    def _report(self, newer: Array | None = None) -> None:
+        ledger, begun = self.batch.ledger if newer is None else newer, self._begun
         shares = [
             (ledger[spent] - begun[spent]) / np.maximum(ledger[budget] - begun[spent], 1)
             for spent, budget in (("steps", "step_budget"), ("episodes", "episode_budget"))

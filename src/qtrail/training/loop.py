@@ -6,10 +6,10 @@ from functools import cache
 
 import numpy as np
 
-from qtrail.core.agent import DIVERGED, NEEDS_ROOM, AgentRules
-from qtrail.core.arrays import Array, Bools, Tables
+from qtrail.core.agent import DIVERGED, NEEDS_ROOM, AgentRules, Legal
+from qtrail.core.arrays import Array, Bools, Record, Tables
 from qtrail.core.compile import kernel, rule
-from qtrail.core.world import WorldRules
+from qtrail.core.world import Outcome, WorldRules
 from qtrail.training.ledger import BAD_REWARD, FINISHED, RUNNING, close_episode
 
 # Up to this many actions, each count gets its own compiled loop with the choice unrolled.
@@ -19,35 +19,28 @@ Advance = Callable[[Tables, Tables, Array, Array, Bools, int, int, int, int], No
 
 
 @cache
-def build_loop(agent_rules: AgentRules, world_rules: WorldRules, unrolled: int) -> Advance:
-    """The loop for one agent and one kind of world.
-
-    `unrolled` is the number of actions if all are always legal, or 0 to read `world.legal`.
-    """
-    act, learn, end_episode = agent_rules
-    reset, step = world_rules
-    every_action = (True,) * unrolled
-    masked = unrolled == 0
+def build_halves(agent_rules: AgentRules) -> tuple[Callable[..., None], Callable[..., None]]:
+    """What happens before an episode and after a step, in the loop or in a user's own."""
+    _, learn, end_episode = agent_rules
 
     @rule
-    def take_step(agent: Tables, world: Tables, ledger: Array, curves: Array, index: int) -> None:
-        run = ledger[index]
-        if run["steps"] == run["episode_start"]:
-            if run["cut_short"]:
-                run["cut_short"] = False
-                end_episode(agent, index)
-            run["state"] = reset(world, index, run["world_rng"])
-            run["next_check"] = min(run["steps"] + run["episode_cap"], run["step_budget"])
-        state = run["state"]
-        legal = world.legal[state] if masked else every_action
-        action = act(agent, index, state, legal, run["agent_rng"])
-        next_state, reward, terminated, truncated, success = step(
-            world, index, state, action, run["world_rng"]
-        )
-        if not abs(reward) < math.inf:
-            run["status"] = BAD_REWARD
-            return
-        next_legal = world.legal[next_state] if masked else every_action
+    def open_episode(agent: Tables, run: Record, index: int) -> None:
+        if run["cut_short"]:
+            run["cut_short"] = False
+            end_episode(agent, index)
+
+    @rule
+    def take_in(
+        agent: Tables,
+        run: Record,
+        curves: Array,
+        index: int,
+        state: int,
+        action: int,
+        outcome: Outcome,
+        next_legal: Legal,
+    ) -> None:
+        next_state, reward, terminated, truncated, success = outcome
         status = learn(
             agent,
             index,
@@ -79,6 +72,43 @@ def build_loop(agent_rules: AgentRules, world_rules: WorldRules, unrolled: int) 
                 run["status"] = FINISHED
         if status == NEEDS_ROOM:
             run["status"] = NEEDS_ROOM
+
+    return open_episode, take_in
+
+
+@cache
+def build_loop(agent_rules: AgentRules, world_rules: WorldRules, unrolled: int) -> Advance:
+    """The loop for one agent and one kind of world.
+
+    `unrolled` is the number of actions if all are always legal, or 0 to read `world.legal`.
+    """
+    act = agent_rules.act
+    open_episode, take_in = build_halves(agent_rules)
+    reset, step, reset_can_fail = world_rules
+    every_action = (True,) * unrolled
+    masked = unrolled == 0
+
+    @rule
+    def take_step(agent: Tables, world: Tables, ledger: Array, curves: Array, index: int) -> None:
+        run = ledger[index]
+        if run["steps"] == run["episode_start"]:
+            open_episode(agent, run, index)
+            start = reset(world, index, run["world_rng"])
+            if reset_can_fail and start < 0:
+                run["status"] = BAD_REWARD
+                return
+            run["state"] = start
+            run["next_check"] = min(run["steps"] + run["episode_cap"], run["step_budget"])
+        state = run["state"]
+        legal = world.legal[state] if masked else every_action
+        action = act(agent, index, state, legal, run["agent_rng"])
+        outcome = step(world, index, state, action, run["world_rng"])
+        next_state, reward = outcome[0], outcome[1]
+        if not abs(reward) < math.inf:
+            run["status"] = BAD_REWARD
+            return
+        next_legal = world.legal[next_state] if masked else every_action
+        take_in(agent, run, curves, index, state, action, outcome, next_legal)
 
     @kernel
     def advance(

@@ -3,17 +3,20 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from qtrail.core.agent import Agent
+from qtrail.core.encoders import FirstSeen
 from qtrail.core.errors import QtrailError
 from qtrail.core.machine import core_count
 from qtrail.core.settings import SEED, check_count
 from qtrail.core.world import World
 from qtrail.solvers.optimal import optimal_value
+from qtrail.worlds.gym.live import LiveWorld
 
 _MOST_THREADS = 4096
 _MOST_DEFAULT_STEPS = 50_000_000
+# An environment steps hundreds of times slower, and slower still if its observations are large.
+_MOST_LIVE_STEPS = 600_000
+_MOST_FIRST_SEEN_STEPS = 200_000
 
 
 def check_seeds(seeds: Any, seed: Any) -> Sequence[int]:
@@ -40,9 +43,10 @@ def check_budget(steps: Any, episodes: Any) -> tuple[int | None, int | None]:
 
 def default_steps(world: World, agent: Agent) -> int:
     pairs = world.states.size * world.actions.size
-    return int(
-        np.clip(agent.steps_per_pair * pairs, 25 * agent.steps_per_pair, _MOST_DEFAULT_STEPS)
-    )
+    most = _MOST_DEFAULT_STEPS
+    if isinstance(world, LiveWorld):
+        most = _MOST_FIRST_SEEN_STEPS if isinstance(world.states, FirstSeen) else _MOST_LIVE_STEPS
+    return min(agent.steps_per_pair * max(pairs, 25), most)
 
 
 def check_gamma(world: World, gamma: Any) -> float:

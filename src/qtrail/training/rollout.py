@@ -9,7 +9,7 @@ from qtrail.core.agent import LEARNED, Agent, AgentRules, Legal, Task
 from qtrail.core.arrays import Array, Floats, Ints, Record, Table, record
 from qtrail.core.compile import rule
 from qtrail.core.errors import QtrailError
-from qtrail.core.rng import uniform
+from qtrail.core.rng import below, uniform
 from qtrail.core.world import World
 from qtrail.training.batch import EVALUATION_STREAMS, Batch
 from qtrail.training.driver import Driver, Progress
@@ -40,6 +40,8 @@ def _act(script: Script, run: int, state: int, legal: Legal, rng: Record) -> int
     else:
         left = script.clock[0]["horizon"] - script.clock[0]["step"]
         action = int(script.plan[min(left, len(script.plan)) - 1, state])
+    while not legal[action]:  # A live world's mask may forbid what training never saw it forbid.
+        action = below(rng, len(legal))
     return action
 
 
@@ -107,7 +109,7 @@ class Rollout:
     ) -> None:
         self._world = world
         self._batch = Batch.start(world, _Follower(), world.gamma, [seed], EVALUATION_STREAMS)
-        self._batch.ledger["episode_cap"] = horizon
+        self._batch.ledger["episode_cap"], self._batch.learning = horizon, False
         fixed = policy.ndim == 1
         self._batch.tables = Script(
             np.array(plan if plan is not None else policy[None] if fixed else [[0]], np.int32),
@@ -123,7 +125,7 @@ class Rollout:
         if effort.interrupted:
             raise KeyboardInterrupt
         if effort.fault:
-            raise QtrailError(effort.fault)
+            raise QtrailError(effort.fault) from effort.error
         return self._batch.ledger[0].copy()
 
     def episode(self) -> Episode:

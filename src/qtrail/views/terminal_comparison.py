@@ -21,7 +21,7 @@ def comparison_view(summary: Mapping[str, Any]) -> RenderableType:
     tables = [
         _table(agents[at : at + _MOST_COLUMNS]) for at in range(0, len(agents), _MOST_COLUMNS)
     ]
-    notes = [note(text) for agent in agents for text in agent["notes"]]
+    notes = map(note, dict.fromkeys(text for agent in agents for text in agent["notes"]))
     return stack(_title(summary), *tables, _legend(summary), *notes)
 
 

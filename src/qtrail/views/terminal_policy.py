@@ -24,6 +24,9 @@ def policy_view(world: World, q: Floats, behaviour: Array) -> RenderableType:
     """The Q-table, and the policy on the map if there is one."""
     board, states = world.board, np.arange(len(q))
     if board is None:
+        told_apart = np.flatnonzero(q.max(axis=1) > q.min(axis=1))
+        if world.model is None and len(q) > _MOST_ROWS and len(told_apart):
+            states = told_apart  # Most of a live world's states are never visited.
         return _q_table(world, q, behaviour, states)
     layers = layers_to_show(world, board, behaviour)
     states = np.concatenate([board.states[layer][played(board, layer)] for layer in layers])
@@ -54,7 +57,8 @@ def _q_table(world: World, q: Floats, behaviour: Array, states: Ints) -> Rendera
         ]
         choice = world.actions.name(best) if best >= 0 else "any" * (behaviour.ndim > 1)
         table.add_row(Text(world.states.name(state)), *cells, Text(choice))
-    if len(states) > _MOST_ROWS or (world.board is not None and len(world.board.states) > 1):
+    is_part = len(states) < len(q) if world.board is None else len(world.board.states) > 1
+    if len(states) > _MOST_ROWS or is_part:
         shown = min(len(states), _MOST_ROWS)
         return Group(table, Text(f"{shown} of {len(q):,} states; .q and --json hold all.", "dim"))
     return table

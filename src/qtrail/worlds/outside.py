@@ -1,13 +1,14 @@
 """Worlds whose dynamics are outside qtrail, so that only their spaces are known."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from qtrail.core.arrays import Array, Bools, Table, Tables
 from qtrail.core.encoders import FirstSeen
 from qtrail.core.errors import QtrailError
+from qtrail.core.spaces import Space
 from qtrail.core.world import World, WorldRules
 
 
@@ -52,11 +53,28 @@ class OutsideWorld(World):
     def legal_by_run(self, per_run: dict[str, Array]) -> Bools | None:
         return per_run["legal"] if self.masked else self.legal
 
+    def growing_states(self, per_run: dict[str, Array]) -> Space:
+        states = self.states
+        return FirstSeen(states.of, per_run["seen"][0]) if isinstance(states, FirstSeen) else states
+
     def as_seen_by(self, per_run: dict[str, Array]) -> Self:
-        world = self
-        if isinstance(self.states, FirstSeen):
-            world = replace(world, states=FirstSeen(self.states.of, per_run["seen"][0]))
-        return replace(world, known_legal=per_run["legal"][0]) if self.masked else world
+        states = self.states
+        if isinstance(states, FirstSeen):
+            seen = per_run["seen"][0]
+            states = FirstSeen(states.of, seen[: np.count_nonzero(seen) + 1])
+        legal = per_run["legal"][0, : states.size] if self.masked else self.legal
+        return replace(self, states=states, known_legal=legal)
 
     def same_as(self, other: World) -> bool:
         return self is other or self.stands_for == other.signature
+
+
+def checked_mask(mask: Any, n_actions: int) -> Bools:
+    """Which actions a user's mask allows."""
+    flags = np.asarray(mask)
+    if flags.shape != (n_actions,) or flags.dtype.kind not in "biuf" or not flags.any():
+        raise QtrailError(
+            f"An action mask needs a 0 or 1 for each of the {n_actions:,} actions, and at least "
+            f"one 1, not {mask!r}."
+        )
+    return flags.astype(bool)

@@ -1,6 +1,7 @@
 """Gymnasium's toy-text environments, compiled from their transition tables."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -10,8 +11,13 @@ from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 from qtrail.core.arrays import Array
 from qtrail.core.board import Board
+from qtrail.core.encoders import Numbers
+from qtrail.core.errors import QtrailError
 from qtrail.core.model import Model
-from qtrail.core.spaces import Space
+from qtrail.core.spaces import Labels, Space
+from qtrail.core.world import World
+from qtrail.worlds.gym.exporting import WorldEnv
+from qtrail.worlds.gym.live import Success, explained
 from qtrail.worlds.table import TableWorld
 
 _ACTIONS = {
@@ -25,6 +31,7 @@ _HARMLESS_WRAPPERS = (
     wrappers.PassiveEnvChecker,
     wrappers.RecordEpisodeStatistics,
 )
+_RESETS = 200  # To see that an env always starts in one state.
 
 
 def _layers(env: gym.Env[Any, Any]) -> Iterator[Any]:
@@ -42,60 +49,134 @@ def step_limit(env: gym.Env[Any, Any]) -> int | None:
     return min(limits, default=None)
 
 
-def distrust(env: gym.Env[Any, Any]) -> str | None:
-    """Why the env's table may differ from what `step` does, or None if it cannot."""
-    *around, core = _layers(env)
-    if type(core) not in _ACTIONS:
-        return f"{type(core).__name__} is not a class whose table is known to match its steps"
-    for wrapper in around:
-        if type(wrapper) not in _HARMLESS_WRAPPERS:
+def alteration(env: gym.Env[Any, Any], also_harmless: tuple[type, ...] = ()) -> str | None:
+    """What may make the env's steps differ from those of its class, or None if nothing does."""
+    for wrapper in list(_layers(env))[:-1]:
+        harmless = isinstance(wrapper, also_harmless) or type(wrapper) in _HARMLESS_WRAPPERS
+        if not harmless:
             return f"the wrapper {type(wrapper).__name__} may change what a step does"
     if any({"step", "reset"} & vars(layer).keys() for layer in _layers(env)):
         return "its step or reset has been replaced"
-    if getattr(core, "fickle_passenger", False):
-        return "a fickle passenger is not in its table"
     return None
 
 
-def compile_env(env: gym.Env[Any, Any], name: str, options: dict[str, Any]) -> TableWorld:
+def distrust(env: gym.Env[Any, Any]) -> str | None:
+    """Why the env's table may differ from what `step` does, or None if it cannot."""
+    core = env.unwrapped
+    if type(core) not in (*_ACTIONS, WorldEnv):
+        if not hasattr(core, "P"):
+            return "it has no transition table"
+        return f"{type(core).__name__} is not a class whose table is known to match its steps"
+    if getattr(core, "fickle_passenger", False):
+        return "a fickle passenger is not in its table"
+    return alteration(env)
+
+
+def unwrap(env: gym.Env[Any, Any], core: WorldEnv) -> World:
+    """The world behind one of qtrail's own envs, in that env's numbers."""
+    world = core.world
+    states, actions = (
+        Space(each.size, [each.name(index) for index in range(each.size)])
+        if isinstance(each, Labels)
+        else each
+        for each in (world.states, world.actions)
+    )
+    limit = min(filter(None, (world.step_limit, step_limit(env))), default=None)
+    return replace(world, states=states, actions=actions, step_limit=limit)
+
+
+def compile_env(
+    env: gym.Env[Any, Any], name: str, options: dict[str, Any], success: Success | None = None
+) -> TableWorld:
     """The world in a trusted env's table, with the env's own numbering."""
     core: Any = env.unwrapped
-    rows = [
-        (state, action, *outcome)
-        for state, by_action in core.P.items()
-        for action, outcomes in by_action.items()
-        for outcome in outcomes
-    ]
-    state, action, probability, next_state, reward, ended = map(np.array, zip(*rows, strict=True))
-    success = ended
-    if isinstance(core, FrozenLakeEnv):
+    states, actions = _table_spaces(env, name)
+    with explained(f"Reading the table of {name}"):
+        rows = [
+            (states.index(state), actions.index(action), chance, states.index(after), pay, ended)
+            for state, by_action in _entries(core.P)
+            for action, outcomes in _entries(by_action)
+            for chance, after, pay, ended in outcomes
+        ]
+        state, action, chance, after, reward, ended = map(np.array, zip(*rows, strict=True))
+    succeeded = ended if isinstance(core, TaxiEnv | CliffWalkingEnv) else None
+    if success is not None:
+        succeeded = np.array([success(None, pay, end, {}) for *_, pay, end in rows], bool)
+    elif isinstance(core, FrozenLakeEnv):
         goal = np.ravel(core.desc) == b"G"
-        success = goal[next_state] & ~goal[state]
-    names = _ACTIONS[type(core)]
+        succeeded = goal[after] & ~goal[state]
+    whose_word = " on your word" if distrust(env) else ""
     return TableWorld(
         name=name,
         options=options,
-        states=Space(len(core.P)),
-        actions=Space(len(names), names),
+        states=states,
+        actions=actions,
         model=Model.from_outcomes(
-            len(core.P),
-            len(names),
+            states.size,
+            actions.size,
             state=state,
             action=action,
-            next_state=next_state,
-            probability=probability,
+            next_state=after,
+            probability=chance,
             reward=reward,
             terminated=ended,
-            success=success,
-            start=core.initial_state_distrib,
+            success=succeeded,
+            start=_start(env, name, states),
         ),
         step_limit=step_limit(env),
-        board=_board(core),
-        description="A Gymnasium environment, compiled from its transition table.",
+        board=board_of(env),
+        description=f"A Gymnasium environment, compiled from its transition table{whose_word}.",
     )
 
 
-def _board(core: Any) -> Board:
+def _entries(table: Any) -> Any:
+    return table.items() if hasattr(table, "items") else enumerate(table)
+
+
+def _table_spaces(env: gym.Env[Any, Any], name: str) -> tuple[Space, Space]:
+    core = env.unwrapped
+    seen, done = core.observation_space, core.action_space
+    if not (
+        hasattr(core, "P")
+        and isinstance(seen, gym.spaces.Discrete)
+        and isinstance(done, gym.spaces.Discrete)
+        and (seen, done) == (env.observation_space, env.action_space)
+    ):
+        raise QtrailError(
+            f"{name} has no table to trust. That needs env.unwrapped.P, and Discrete observations "
+            "and actions that no wrapper changes."
+        )
+    names = action_names(env)
+    states = Numbers(int(seen.n), int(seen.start)) if seen.start else Space(int(seen.n))
+    return states, Numbers(int(done.n), int(done.start)) if done.start else Space(
+        int(done.n), names
+    )
+
+
+def action_names(env: gym.Env[Any, Any]) -> tuple[str, ...]:
+    return () if alteration(env) else _ACTIONS.get(type(env.unwrapped), ())
+
+
+def _start(env: gym.Env[Any, Any], name: str, states: Space) -> Any:
+    if hasattr(env.unwrapped, "initial_state_distrib"):
+        return env.unwrapped.initial_state_distrib
+    with explained(f"Resetting {name}"):
+        starts = {states.index(env.reset(seed=seed)[0]) for seed in range(_RESETS)}
+    if len(starts) > 1:
+        raise QtrailError(
+            f"{name} starts in several states, and its table does not say how often. Give it an "
+            "initial_state_distrib, with a probability for each state."
+        )
+    return starts.pop()
+
+
+def board_of(env: gym.Env[Any, Any]) -> Board | None:
+    """The map of a toy-text env, as long as its observations are still the cells."""
+    core: Any = env.unwrapped
+    sees_cells = not any(isinstance(layer, gym.ObservationWrapper) for layer in _layers(env))
+    spaces = [(each.observation_space, each.action_space) for each in (env, core)]
+    if type(core) not in _ACTIONS or not sees_cells or spaces[0] != spaces[1]:
+        return None
     if isinstance(core, TaxiEnv):
         return _taxi_board(core)
     if isinstance(core, FrozenLakeEnv):

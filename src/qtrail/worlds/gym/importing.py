@@ -1,33 +1,163 @@
 """From a Gymnasium id, environment or factory to a world."""
 
 import warnings
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
 
+from qtrail.core.encoders import Encoder, FirstSeen, Numbers
 from qtrail.core.errors import QtrailError, unknown_name
+from qtrail.core.settings import Settings, setting
 from qtrail.core.world import World
 from qtrail.worlds.catalog import WORLDS
-from qtrail.worlds.gym.compiled import compile_env, distrust
+from qtrail.worlds.gym import compiled
+from qtrail.worlds.gym.exporting import WorldEnv
+from qtrail.worlds.gym.live import LiveWorld, explained
+from qtrail.worlds.gym.spaces import Encoding, action_space, state_space
+from qtrail.worlds.gym.success import TESTS, success_test
+from qtrail.worlds.outside import checked_mask
+
+_SAMPLE_STEPS = 2000
+
+
+@dataclass(frozen=True, kw_only=True)
+class GymOptions(Settings):
+    """The options that are qtrail's own. All others go to the environment."""
+
+    name = "Gymnasium"
+
+    live: bool = setting(False, "Step the environment itself, even if its table can be trusted.")
+    trust_table: bool = setting(False, "Compile env.unwrapped.P, whatever wraps it.")
+    action_mask: bool = setting(False, 'Take only the actions that info["action_mask"] allows.')
+    success: str | None = setting(None, "What success is.", choices=tuple(TESTS))
+    bins: object = setting(None, "Bins for each real number observed: one count, or a list.")
+    ranges: object = setting(None, "A [low, high], or None, for each real number observed.")
+    max_states: object = setting(None, "Room for states that are numbered as they are seen.")
+
+    @property
+    def why_live(self) -> str | None:
+        for name in ("live", "action_mask", "bins", "ranges", "max_states"):
+            if getattr(self, name) is not None and getattr(self, name) is not False:
+                return f"the option {name} asks for that"
+        return "only its steps give info" if self.success == "is_success" else None
 
 
 def from_gymnasium(source: Any, options: dict[str, Any]) -> World:
-    env = _make(source, options)
+    ours = {spec.name for spec in GymOptions.specs()}
+    chosen = GymOptions.create({name: options[name] for name in options.keys() & ours})
+    theirs = {name: value for name, value in options.items() if name not in ours}
+    if chosen.trust_table and chosen.why_live:
+        raise QtrailError(f"trust_table conflicts with stepping it live, and {chosen.why_live}.")
+    env = _make(source, theirs)
     name = env.spec.id if env.spec else type(env.unwrapped).__name__
-    if reason := distrust(env):
-        raise QtrailError(f"{name} cannot be compiled: {reason}.")
-    return compile_env(env, name, options)
+    try:
+        if reason := None if chosen.trust_table else compiled.distrust(env) or chosen.why_live:
+            return _live(env, source, theirs, chosen, name=name, reason=reason)
+        if isinstance(env.unwrapped, WorldEnv):
+            return compiled.unwrap(env, env.unwrapped)
+        return compiled.compile_env(env, name, options, TESTS.get(chosen.success or ""))
+    finally:
+        if env is not source:
+            with explained(f"Closing {name}"):
+                env.close()
+
+
+def _live(
+    env: gym.Env[Any, Any],
+    source: Any,
+    options: dict[str, Any],
+    chosen: GymOptions,
+    *,
+    name: str,
+    reason: str,
+) -> LiveWorld:
+    try:
+        actions = action_space(getattr(env, "action_space", None))
+        states = state_space(
+            getattr(env, "observation_space", None),
+            actions.size,
+            Encoding(chosen.bins, chosen.ranges, chosen.max_states),
+            lambda: _sample(env, actions, chosen.action_mask),
+        )
+    except QtrailError as error:
+        raise QtrailError(f"{name}: {error}") from error.__cause__
+    if isinstance(actions, Numbers):
+        actions = Numbers(actions.size, actions.start, compiled.action_names(env))
+    count = "" if isinstance(states, FirstSeen) else f"{states.size:,} "
+    numbering = "" if count else ", numbered as they are first seen"
+    return LiveWorld(
+        name=name,
+        options=options | chosen.changed(),
+        states=states,
+        actions=actions,
+        step_limit=compiled.step_limit(env),
+        board=compiled.board_of(env) if count else None,
+        description=f"A Gymnasium environment, stepped live. It has {count}states{numbering}.",
+        no_model_reason=f"the environment is stepped live, because {reason}",
+        masked=chosen.action_mask,
+        make=_remaker(env, source, options),
+        borrowed=env is source,
+        success=success_test(env, chosen.success),
+    )
+
+
+def _remaker(first: gym.Env[Any, Any], source: Any, options: dict[str, Any]) -> Callable[[], Any]:
+    """A maker of envs like the first, for each run and each evaluation."""
+    board = compiled.board_of(first)
+    if board and isinstance(source, str) and options.get("map_name", "") is None:
+        options = options | {"desc": ["".join(row) for row in board.tiles(0)]}
+
+    def make() -> gym.Env[Any, Any]:
+        env = source if source is first else _make(source, options)
+        again = compiled.board_of(env)
+        if board and not (again and np.array_equal(board.tiles(0), again.tiles(0))):
+            raise QtrailError(
+                "This function makes a different map each time, so what is learned on one would "
+                "be tried on another. Give it a fixed desc."
+            )
+        return env
+
+    return make
+
+
+def _sample(env: gym.Env[Any, Any], actions: Encoder, masked: bool) -> list[Any]:
+    """What random play sees. It is the same each time, so a world always has the same bins."""
+    dice, allowed = np.random.default_rng(0), np.arange(actions.size)
+    with explained("Random play, to estimate the ranges of its observations,"):
+        observation, info = env.reset(seed=1)
+        seen = [deepcopy(observation)]
+        for _ in range(_SAMPLE_STEPS):
+            if masked:
+                allowed = np.flatnonzero(checked_mask(info.get("action_mask"), actions.size))
+            action = actions.value(allowed[dice.integers(len(allowed))])
+            observation, _reward, terminated, truncated, info = env.step(action)
+            if terminated or truncated:
+                observation, info = env.reset()
+            seen.append(deepcopy(observation))
+    return seen
 
 
 def _make(source: Any, options: dict[str, Any]) -> gym.Env[Any, Any]:
     if isinstance(source, gym.Env):
         if options:
-            raise QtrailError("An environment that is already made takes no options.")
+            raise unknown_name(
+                "option for an environment that is already made,",
+                next(iter(options)),
+                [spec.name for spec in GymOptions.specs()],
+            )
         return source
     if isinstance(source, str):
         return _make_by_id(source, options)
-    env = source(**options) if callable(source) else None
+    with explained(f"Calling {getattr(source, '__name__', source)}"):
+        env = source(**options) if callable(source) else None
+    if isinstance(env or source, gym.vector.VectorEnv):
+        raise QtrailError("Give one environment, not a vector of them. seeds= runs several.")
     if not isinstance(env, gym.Env):
         raise QtrailError(
             f"{source!r} is no world. Give a name, a Gymnasium id, an environment, or a function "
@@ -41,10 +171,15 @@ def _make_by_id(name: str, options: dict[str, Any]) -> gym.Env[Any, Any]:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             return gym.make(name, **options)
     except gym.error.DeprecatedEnv:
-        namespace, family, _ = parse_env_id(name)
+        namespace, family, _ = parse_env_id(name.rpartition(":")[2])
         current = get_env_id(namespace, family, find_highest_version(namespace, family))
         raise QtrailError(f"Gymnasium has retired {name}. Use {current}.") from None
-    except (gym.error.Error, ImportError, TypeError, ValueError, KeyError) as error:
-        if name not in gym.registry and ":" not in name:
-            raise unknown_name("world", name, [*WORLDS, *gym.registry]) from None
-        raise QtrailError(f"Gymnasium could not make {name}: {error}") from error
+    except Exception as error:
+        if ":" in name or not isinstance(error, gym.error.Error) or name in gym.registry:
+            raise QtrailError(f"Gymnasium could not make {name}: {error}") from error
+        package = name.partition("-")[0].lower()
+        if "-v" in name and package.isidentifier() and find_spec(package):
+            raise QtrailError(
+                f"Unknown world {name!r}. If {package} registers it, use {package}:{name}"
+            ) from None
+        raise unknown_name("world", name, [*WORLDS, *gym.registry]) from None

@@ -81,6 +81,12 @@ class _Elements(Encoder):
             raise QtrailError("An array's bounds must have one shape, with no low above its high.")
         super().__init__(_product(sizes))
         self.low, self.high, self.sizes = low, high, sizes
+        self._flat_shape = (low.size,) if low.ndim == 1 else None
+
+    def _numbers(self, value: Any) -> Any:
+        """As a list: on a handful of numbers, plain Python is several times as fast as NumPy."""
+        is_usual = type(value) is np.ndarray and value.shape == self._flat_shape
+        return value.tolist() if is_usual else self._checked(value).ravel().tolist()
 
     def _checked(self, value: Any) -> Array:
         try:
@@ -113,8 +119,7 @@ class Integers(_Elements):
 
     def index(self, value: Any) -> int:
         index = 0
-        numbers = self._checked(value).ravel().tolist()
-        for number, (low, size) in zip(numbers, self._axes, strict=True):
+        for number, (low, size) in zip(self._numbers(value), self._axes):  # noqa: B905
             if not 0 <= number - low < size or number % 1:
                 raise self._outside(value)
             index = index * size + int(number) - low
@@ -122,8 +127,7 @@ class Integers(_Elements):
 
     def key(self, value: Any) -> bytes:
         array = self._checked(value)
-        fractional = array.dtype.kind == "f" and (array != np.floor(array)).any()
-        if fractional or (array < self.low).any() or (array > self.high).any():
+        if array.dtype.kind == "f" and not (np.isfinite(array) & (array == np.floor(array))).all():
             raise self._outside(value)
         return array.astype("<i8").tobytes()
 
@@ -148,7 +152,8 @@ class Bins(_Elements):
         self.declared = declared  # The bounds that the world gave, which tell worlds apart.
         if not (np.isfinite(high - low) & (low < high)).all():
             raise QtrailError("Each range must be two finite numbers, the lower one first.")
-        columns = (each.ravel().tolist() for each in (low, bins / (high - low), bins))
+        axes = low, bins / (high - low), bins.astype(float), bins
+        columns = (each.ravel().tolist() for each in axes)
         self._axes = list(zip(*columns, strict=True))
 
     @property
@@ -156,13 +161,12 @@ class Bins(_Elements):
         return f"numbers of shape {self.low.shape} {self.declared}"
 
     def index(self, value: Any) -> int:
-        # Plain Python: on a handful of numbers it is several times as fast as NumPy.
         index = 0
-        numbers = self._checked(value).ravel().tolist()
-        for number, (low, scale, bins) in zip(numbers, self._axes, strict=False):
+        # The lengths are known to be equal, and a keyword would double the cost of zip.
+        for number, (low, scale, end, bins) in zip(self._numbers(value), self._axes):  # noqa: B905
             place = (number - low) * scale
-            if 0 <= place < bins:
-                index = index * bins + int(place)
+            if 0.0 <= place < end:
+                index = index * bins + math.floor(place)
             elif math.isfinite(number):
                 index = index * bins + (0 if place < 0 else bins - 1)
             else:

@@ -50,6 +50,11 @@ class Space:
         """`index` while learning, when a space may still give numbers to new values."""
         return self.index(value)
 
+    @property
+    def used(self) -> int:
+        """How many numbers stand for something so far."""
+        return self.size
+
     def describe(self) -> dict[str, Any]:
         """Plain data and arrays from which the space can be made again."""
         return {"kind": "range", "size": self.size, "names": self.names}

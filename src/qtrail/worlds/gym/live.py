@@ -16,7 +16,7 @@ import numpy as np
 
 from qtrail.core.arrays import Array, Bools, Floats, Ints, Record
 from qtrail.core.compile import compiling, rule
-from qtrail.core.encoders import Encoder, FirstSeen
+from qtrail.core.encoders import Encoder, FirstSeen, Numbers
 from qtrail.core.errors import QtrailError
 from qtrail.core.rng import draw_halves
 from qtrail.core.world import Outcome, World, WorldRules
@@ -116,8 +116,10 @@ class Session:
         encode = states.admit if learning and isinstance(states, FirstSeen) else states.index
         masked, success, env_step = world.masked, world.success, env.step
         legal = per_run["legal"][0] if masked else np.ones((states.size, world.actions.size), bool)
-        decode, core = world.actions.value, env.unwrapped
-        seeded = False
+        actions, core, seeded = world.actions, env.unwrapped, False
+        decode: Callable[[int], Any] = actions.value
+        if isinstance(actions, Numbers):  # The same, without a Python call.
+            decode = list(map(actions.value, range(actions.size))).__getitem__
 
         def note_mask(state: int, info: dict[str, Any]) -> None:
             if "action_mask" not in info:

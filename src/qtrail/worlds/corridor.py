@@ -1,6 +1,7 @@
 """The corridor and the gem, after Makoto Ito's lesson in Q-learning."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,9 +11,12 @@ from qtrail.core.model import Model
 from qtrail.core.settings import setting
 from qtrail.core.spaces import Coordinates, Space
 from qtrail.core.world import World, WorldSettings
+from qtrail.worlds.grid import Move, Tile, drawn_as, require_grid_room
 from qtrail.worlds.table import TableWorld
 
 TAKE, FORWARD = 0, 1
+MOVES = (Move("take", "T", 0, 0), Move("forward", "→", 0, 1))
+TILES = {"S": Tile(), "F": Tile(), "*": Tile()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,37 +30,61 @@ class Corridor(WorldSettings):
     )
 
     def build(self) -> World:
-        length = self.length
-        position, gem, action = np.ogrid[:length, :length, :2]
-        takes_gem = (action == TAKE) & (position == gem)
-        ends = (action == TAKE) | (position == length - 1)
-        first_gem = 2 if length == 4 else 1
-        start = np.zeros((length, length))
-        start[0, first_gem:] = 1 / (length - first_gem)
-        model = Model.from_outcomes(
-            length * length,
-            2,
-            state=position * length + gem,
-            action=action,
-            next_state=np.where(ends, position, position + 1) * length + gem,
-            reward=np.where(takes_gem, 5, -1),
-            terminated=ends,
-            success=takes_gem,
-            start=start.ravel(),
-        )
-
-        def tiles(layer: int) -> Array:
-            return np.where(np.arange(length)[None] == layer, "*", "F")
-
-        states = np.arange(length * length).reshape(length, 1, length).T
-        return TableWorld(
-            name=self.name,
+        return replace(
+            corridor_world(np.array(list(usual_map(self.length))), TILES, MOVES, -1, 5),
             options=self.changed(),
-            states=Coordinates(position=length, gem=length),
-            actions=Space(2, ["take", "forward"]),
-            model=model,
-            gamma=1.0,
-            board=Board(states, tiles, "T→", lambda layer: f"gem in cell {layer}"),
             description="Taking the gem pays 5, and every other action costs 1. Any take ends the "
             "episode, as does walking out of the last cell.",
         )
+
+
+def usual_map(length: int) -> str:
+    return "SF**" if length == 4 else "S" + "*" * (length - 1)
+
+
+def corridor_world(
+    tiles: Array,
+    rules: Mapping[str, Tile],
+    moves: Sequence[Move],
+    step_reward: float,
+    gem_reward: float,
+) -> TableWorld:
+    """A row of tiles, where * marks the cells that the gem may lie in. The first move takes."""
+    length = len(tiles)
+    require_grid_room(length * length, len(moves), slippery=False)
+    position, gem, action = np.ogrid[:length, :length, : len(moves)]
+    takes_gem = (action == TAKE) & (position == gem)
+    target = np.maximum(position + np.array([move.right for move in moves]), 0)
+    leaves = (action == TAKE) | (target >= length)
+    landing = np.where(leaves, position, target)
+    enters = landing != position
+    tile_reward = np.array([rules[tile].reward for tile in tiles])
+    tile_ends = np.array([rules[tile].ends for tile in tiles])
+    reward = np.where(takes_gem, gem_reward, step_reward) + enters * tile_reward[landing]
+    start = np.outer(tiles == "S", tiles == "*").ravel()
+    model = Model.from_outcomes(
+        length * length,
+        len(moves),
+        state=position * length + gem,
+        action=action,
+        next_state=landing * length + gem,
+        reward=reward + np.array([move.reward for move in moves]),
+        terminated=leaves | (enters & tile_ends[landing]),
+        success=takes_gem,
+        start=start / start.sum(),
+    )
+    floor = np.where(np.isin(tiles, ["S", "*"]), "F", drawn_as(tiles, rules))
+
+    def layer_tiles(layer: int) -> Array:
+        return np.where(np.arange(length)[None] == layer, "*", floor)
+
+    states = np.arange(length * length).reshape(length, 1, length).T
+    glyphs = "".join(move.glyph for move in moves)
+    return TableWorld(
+        name=Corridor.name,
+        states=Coordinates(position=length, gem=length),
+        actions=Space(len(moves), [move.name for move in moves]),
+        model=model,
+        gamma=1.0,
+        board=Board(states, layer_tiles, glyphs, lambda layer: f"gem in cell {layer}"),
+    )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qtrail.core.arrays import Array, Ints
-from qtrail.core.board import Board
+from qtrail.core.board import TILE_NAMES, UNPLAYED_TILES, Board
 from qtrail.core.errors import QtrailError
 from qtrail.core.model import Model, require_room
 from qtrail.core.spaces import Coordinates, Space
@@ -138,11 +138,13 @@ class Grid:
         return chances
 
     def _board(self, items: Ints) -> Board:
+        drawn = drawn_as(self.tiles, self.rules)
+
         def taken(layer: int) -> Ints:
             return items.compress(layer >> np.arange(len(items)) & 1)
 
         def tiles(layer: int) -> Array:
-            remaining = self.tiles.copy()
+            remaining = drawn.copy()
             remaining.flat[taken(layer)] = "F"
             return remaining
 
@@ -152,6 +154,17 @@ class Grid:
 
         states = np.arange(self.tiles.size << len(items)).reshape(-1, *self.tiles.shape)
         return Board(states, tiles, "".join(move.glyph for move in self.moves), layer_name)
+
+
+def drawn_as(tiles: Array, rules: Mapping[str, Tile]) -> Array:
+    """Views go by the letters, so a user's tile borrows that of a known one that acts like it."""
+    drawn = tiles.copy()
+    for letter, tile in rules.items():
+        if (tile.ends or tile.wall) and letter not in UNPLAYED_TILES:
+            drawn[tiles == letter] = "#" if tile.wall else "G" if tile.success else "H"
+        elif not (tile.ends or tile.wall) and letter in TILE_NAMES and letter not in "SFP*":
+            drawn[tiles == letter] = letter.lower() if letter.isalpha() else "+"
+    return drawn
 
 
 def require_grid_room(states: int, moves: int, slippery: bool) -> None:

@@ -1,14 +1,24 @@
 """qt.world"""
 
+import os
+import re
+import sys
+from collections.abc import Mapping
 from typing import Any
 
 from qtrail.core.errors import QtrailError
 from qtrail.core.world import World, WorldSettings
 from qtrail.worlds.catalog import WORLDS
 
+# A Gymnasium id may hold slashes and points, but has no file extension and starts with a word.
+_LIKE_A_PATH = re.compile(r"^[./~\\]|^[A-Za-z]:[/\\]|\.[A-Za-z]\w{1,6}$")
+
 
 def world(source: Any, /, **options: Any) -> World:
-    """A world from a built-in name, a Gymnasium id, an environment or a function that makes one."""
+    """A world from a built-in name, a file, a data frame, arrays, or anything of Gymnasium's.
+
+    That is an id, an environment or a function that makes one.
+    """
     if isinstance(source, World):
         if options:
             raise QtrailError("A world that is already made takes no options.")
@@ -17,6 +27,20 @@ def world(source: Any, /, **options: Any) -> World:
         return source.create(source.changed() | options).build()
     if isinstance(source, str) and source in WORLDS:
         return WORLDS[source].create(options).build()
+    if _is_data(source):
+        from qtrail.files.reading import read_world
+
+        return read_world(source, options)
     from qtrail.worlds.gym.importing import from_gymnasium
 
     return from_gymnasium(source, options)
+
+
+def _is_data(source: Any) -> bool:
+    if isinstance(source, str):
+        return bool(_LIKE_A_PATH.search(source)) or os.path.isfile(source)  # noqa: PTH113
+    gymnasium = sys.modules.get("gymnasium")
+    if callable(source) or (gymnasium and isinstance(source, gymnasium.Env)):
+        return False
+    is_array = hasattr(source, "shape") or hasattr(source, "columns")
+    return is_array or isinstance(source, os.PathLike | Mapping | list | tuple)

@@ -1,5 +1,51 @@
 """qtrail export"""
 
+import sys
+from pathlib import Path
+from typing import Annotated
 
-def export() -> None:
-    raise NotImplementedError
+from typer import Argument, Option
+
+from qtrail.cli import options as flag
+from qtrail.core.errors import QtrailError
+
+
+def export(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A saved model.")],
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="A .csv or .json file. Default: print CSV.")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="Which of several runs. Default: the first.")
+    ] = None,
+    as_json: flag.Json = False,
+) -> None:
+    """Write a saved model's Q-table and policy as CSV or JSON."""
+    from qtrail import api
+    from qtrail.api.exporting import exported
+    from qtrail.files.exports import check_export_path
+    from qtrail.files.writing import to_json
+    from qtrail.results.runs import Runs
+
+    if out is not None:
+        check_export_path(out)
+        if out.exists() and model.exists() and out.samefile(model):
+            raise QtrailError(f"Cannot write {out}: it is the model itself.")
+    policy = api.load(model)
+    if isinstance(policy, Runs):
+        seeds = policy.seeds.tolist()
+        if seed is None and len(seeds) > 1:
+            print(f"Using the first of {len(seeds):,} runs, seed {seeds[0]}.", file=sys.stderr)
+        if seed is not None and seed not in seeds:
+            raise QtrailError(f"{model} has no run with seed {seed}.")
+        policy = policy[0 if seed is None else seeds.index(seed)]
+    elif seed is not None:
+        raise QtrailError(f"{model} holds one policy, so there is no seed to choose.")
+    table = exported(policy)
+    if out is not None:
+        table.write(out)
+        print(f"Wrote {out}", file=sys.stderr)
+    if as_json:
+        print(to_json(table.document()))
+    elif out is None:
+        sys.stdout.buffer.write(table.csv().encode())

@@ -21,6 +21,7 @@ from qtrail.core.settings import setting
 
 # Exploring needs nearer goals to be worth more, even where the task does not discount.
 _MOST_PLANNING_GAMMA = 0.998
+_SEARCH_GAMMA = 0.99  # Until the first reward there is nothing for the task to discount.
 _LARGEST_REWARD = 1e100  # Its square, over a whole horizon, must stay finite.
 
 
@@ -68,12 +69,15 @@ def learn(
     mind["steps"] += 1
     brain.states[state]["visits"] += 1
     news = connect(brain, here, whole(action), reward, there, terminated)
+    mind["rewarded"] |= reward != 0
     if there != here:
+        place, depth = brain.states[there], brain.states[here]["depth"] + 1
+        place["depth"] = min(place["depth"], depth) if place["known"] else depth
         note_arrival(brain, there, reward, terminated)
     if not terminated:
         _meet(brain, there, next_legal)
     # One more of many equal tries changes little, so beliefs then wait for a few.
-    if news or pair["doubt"] == 1 or whole(pair["tries"]) % (1 + whole(pair["tries"]) // 16) == 0:
+    if news or pair["recheck"] or whole(pair["tries"]) % (1 + whole(pair["tries"]) // 16) == 0:
         believe(brain, here)
         back_up(brain, here)
 
@@ -135,8 +139,8 @@ class Brain(Agent):
         mind = tables.mind
         for spec in self.specs():
             mind[spec.name] = getattr(self, spec.name)
-        mind["gamma"] = min(task.gamma, _MOST_PLANNING_GAMMA)
-        mind["hope"], mind["own_way"], mind["credit"] = 1, 1, MOST_CREDIT
+        mind["gamma"], mind["task_gamma"] = _SEARCH_GAMMA, min(task.gamma, _MOST_PLANNING_GAMMA)
+        mind["hope"], mind["own_way"], mind["credit"] = 1, 1, 0
         tables.laws["chance"][..., memory.OTHER] = 1
 
     def grow(self, tables: BrainTables) -> BrainTables:

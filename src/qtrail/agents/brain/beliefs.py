@@ -11,13 +11,17 @@ from qtrail.core.compile import rule, subroutine, whole
 FAINT = 0.002  # A smaller shared chance is not worth imagining.
 _MISFIT = 18.0  # The chi-squared at which a pair's own evidence takes over.
 _PATIENCE = 300.0  # Visits to a state after which an untried action there is half in doubt.
-_RETRY = 1.0
+_LEISURE = 10.0  # The same in steps a pair, for an action that is not expected to end the episode.
+_LURE = 0.03  # For each step of depth: more than the discount takes for walking there.
 
 
 @subroutine
 def believe(brain: BrainTables, state: int) -> None:
     """Set the chances of the state's links, and each action's doubt."""
     mind = brain.mind[0]
+    # With no reward to go by, search far from the start first: goals are seldom next door.
+    behind = 0 if mind["rewarded"] else mind["deepest"] - brain.states[state]["depth"]
+    brain.states[state]["lure"] = math.exp(-_LURE * max(behind, 0))
     if mind["generalise"]:
         examine_walls(brain, state)
     for action in range(len(brain.laws)):
@@ -92,7 +96,7 @@ def _blend(brain: BrainTables, pair: Record, law: Record) -> None:
 @rule
 def _doubt_untried(brain: BrainTables, state: int, pair: Record, law: Record) -> None:
     mind, effects = brain.mind[0], brain.effects[: brain.mind[0]["n_effects"]]
-    pair["error"] = pair["reward_bonus"] = 0.0
+    pair["error"], pair["reward_bonus"] = mind["wonder"] / (law["support"] / 2 + 1), 0.0
     if not mind["generalise"]:
         pair["doubt"] = pair["risk"] = 1.0
         return
@@ -104,7 +108,13 @@ def _doubt_untried(brain: BrainTables, state: int, pair: Record, law: Record) ->
     # An action that usually does nothing must be for something, somewhere.
     purpose = max(4 * law["idleness"] - 2.6, 0.0)
     visits = brain.states[state]["visits"]
-    pair["doubt"] = min(unknown + purpose + visits / (visits + _PATIENCE), 1.0)
+    harmless, index = 1.0, pair["first_out"]
+    while index:
+        harmless -= brain.links[index]["chance"] * brain.links[index]["ending"]
+        index = brain.links[index]["next_out"]
+    idle = mind["leisure"] * mind["leisure"] / _LEISURE**2
+    itch = visits / (visits + _PATIENCE) + harmless * idle / (idle + 1)
+    pair["doubt"] = min(unknown + purpose + itch, 1.0)
     pair["risk"] = min((unknown + walled) * mind["own_way"] + (law["chance"][OTHER] == 1), 1.0)
 
 
@@ -123,25 +133,29 @@ def _doubt_tried(brain: BrainTables, pair: Record, law: Record, borrowed: float)
 
     # Where chance has never been seen, an ending is taken at its word and not risked again.
     sure = only_fell and mind["varied"] == 0 and mind["reward_noise"] == 0
-    unseen = 0.0 if sure else chanciness(mind) * _RETRY * (1 + mind["leisure"]) / (tries + 1) ** 2
+    unseen = 0.0 if sure else chanciness(mind) * mind["wonder"] / (tries + 1) ** 2
     pair["doubt"] = min(
         (1 - pair["trust"]) * unseen + pair["trust"] * law["chance"][OTHER] / (tries + 1), 1.0
     )
     pair["risk"] = 0.0
-    pair["error"] = (1 + mind["leisure"]) / (tries + borrowed)
+    pair["error"] = mind["wonder"] / (tries + min(borrowed, law["support"] / 2))
     noise = (pair["reward_squares"] + mind["reward_noise"]) / tries
-    pair["reward_bonus"] = math.sqrt(noise * (1 + mind["leisure"]) / tries)
-    if only_stayed and _wall_may_have_gone(brain, pair, law):
-        pair["doubt"] = 1.0
+    pair["reward_bonus"] = math.sqrt(noise * mind["wonder"] / tries)
+    pair["recheck"] = only_stayed and _wall_may_have_gone(brain, pair, law)
 
 
 @rule
 def _wall_may_have_gone(brain: BrainTables, pair: Record, law: Record) -> bool:
     """Walls are tried again: at once after a change, else ever more rarely as they hold."""
     mind = brain.mind[0]
-    wait = mind["n_known"] * len(brain.laws) * math.sqrt(pair["tries"])
-    if law["idleness"] > 0.65:  # It seldom does anything, so this is no wall.
-        wait *= 10 * pair["tries"]
-    elif pair["last_tried"] < mind["last_change"]:
+    wait = 2 * mind["n_known"] * math.sqrt(pair["tries"])
+    # Where shifts are always blocked, as at the edge of a map, it is hardly worth the walk.
+    edge = 0.0
+    for slot in range(mind["n_effects"]):
+        edge += law["chance"][slot] * brain.effects[slot]["prior"]
+    wait /= (1.01 - edge) ** 2
+    if law["idleness"] > 0.65 and law["stays"] > 4:  # It seldom does anything, so this is no wall.
+        wait *= 20 * pair["tries"]
+    elif pair["last_tried"] < mind["last_change"] and edge < 0.7:
         return True
     return bool(mind["steps"] - pair["last_tried"] > wait)

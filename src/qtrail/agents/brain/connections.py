@@ -55,6 +55,9 @@ def connect(
     # This sighting is left out: that something happened once says little about how often it does.
     link["expected"] = (link["count"] - 1) / (pair["tries"] - 1 + chanciness(mind))
     pair["last_tried"] = mind["steps"]
+    unexplained = link["slot"] == OTHER or brain.laws[action]["chance"][link["slot"]] == 0
+    if is_new and link["slot"] != STAY and unexplained:
+        mind["effects_stale"] = True
     if broke:
         mind["last_change"] = mind["steps"]
     return is_new or broke

@@ -28,19 +28,26 @@ _LEAST_STAY = 1e-4
 
 @subroutine
 def fit_effects(brain: BrainTables) -> None:
-    _find_shifts(brain)
-    for attempt in range(1 + _FIT_PASSES):
+    """One more pass from the last fit, or a fresh start if an action did something new."""
+    mind = brain.mind[0]
+    if mind["effects_stale"]:
+        _find_shifts(brain)
+    for attempt in range(0 if mind["effects_stale"] else _FIT_PASSES, 1 + _FIT_PASSES):
         _count_evidence(brain, attempt > 0)
         for law in brain.laws:
+            # Walls are the likelier cause, so a few stays are not taken for the action's own.
+            law["evidence"][STAY] *= law["evidence"][STAY] / (law["evidence"][STAY] + 1)
             total = _UNSEEN
             for slot in range(SLOTS):
                 total += law["evidence"][slot]
+            law["support"] = total
             for slot in range(SLOTS):
                 law["chance"][slot] = (law["evidence"][slot] + _UNSEEN * (slot == OTHER)) / total
         for effect in brain.effects:
             for kind in range(2):
                 walls = effect["walls"][kind] + _FIRST_WALL_RATES[kind]
                 effect["wall_rate"][kind] = walls / (effect["tests"][kind] + 1)
+    mind["effects_stale"] = False
 
 
 @rule
@@ -178,6 +185,8 @@ def _count_evidence(brain: BrainTables, with_walls: bool) -> None:
         # Frequencies stray from the shared chances by spread * (own_way + (1 - own_way) / tries).
         assumed = (1 - chanciness(mind)) ** 2
         mind["own_way"] = min(max((excess + assumed) / (room + 1), 0.002), 1.0)
+        if mind["varied"] == 0:  # Without chance, one try is all there is to know.
+            mind["own_way"] = 1.0
 
 
 @rule

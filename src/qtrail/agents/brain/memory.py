@@ -27,6 +27,7 @@ LINK = record(
 PAIR = record(
     **PAIR_FIELDS,
     legal=np.bool_,
+    recheck=np.bool_,  # It met a wall, so long ago that the wall may have gone.
     doubt=np.float64,  # The weight given to "something better than I know happens".
     risk=np.float64,  # The weight that the final policy gives to "something worse happens".
     error=np.float64,  # 1 / the evidence behind the chances, in tries.
@@ -41,6 +42,8 @@ STATE = record(
     value=np.float64,
     announced=np.float64,  # The value that its predecessors were last told of.
     visits=np.float64,
+    depth=np.int64,  # The fewest steps from a start that it is known to take.
+    lure=np.float64,  # The share of hope that the unknown next to it gets.
     arrivals=np.float64,  # What moving in has done, from whichever side.
     arrival_reward=np.float64,
     arrival_ending=np.float64,
@@ -58,6 +61,7 @@ EFFECT = record(
 LAW = record(  # What one action does.
     chance=np.dtype((np.float64, SLOTS)),
     evidence=np.dtype((np.float64, SLOTS)),
+    support=np.float64,  # All the evidence, in tries.
     idleness=np.float64,  # The share of states in which it did nothing.
     stay_reward=np.float64,
     stay_ending=np.float64,
@@ -71,7 +75,10 @@ MIND = run_record(
     decrement=np.float64,
     generalise=np.bool_,
     thinking=np.int64,
-    gamma=np.float64,
+    task_gamma=np.float64,
+    gamma=np.float64,  # The discount that it plans with.
+    rewarded=np.bool_,  # It has seen a reward other than 0.
+    deepest=np.int64,
     steps=np.int64,
     episodes=np.int64,
     lost_episodes=np.int64,  # Ended with no reward by trying something new.
@@ -81,6 +88,7 @@ MIND = run_record(
     last_review=np.int64,
     next_review=np.int64,
     last_change=np.int64,  # When a connection last broke.
+    effects_stale=np.bool_,
     beliefs_stale=np.bool_,
     credit=np.int64,  # Planning that earlier steps did not need.
     hope=np.float64,  # What the unknown is taken to be worth.
@@ -90,7 +98,8 @@ MIND = run_record(
     varied=np.float64,
     reward_noise=np.float64,
     own_way=np.float64,  # How far states differ from the shared effects: 0 not at all, 1 wholly.
-    leisure=np.float64,  # The logarithm of the steps taken for each pair known.
+    leisure=np.float64,  # The steps taken for each pair known.
+    wonder=np.float64,  # Grows as the logarithm of leisure, so that no estimate is final.
 )
 
 
@@ -134,4 +143,4 @@ def evidence(link: Record) -> float:
 @rule
 def chanciness(mind: Record) -> float:
     """The chance that a pair has more than one outcome, from how many have had."""
-    return (mind["varied"] + 0.5) / (mind["retried"] + 1)  # type: ignore[no-any-return]
+    return (mind["varied"] + 1 / (mind["retried"] + 2)) / (mind["retried"] + 1)  # type: ignore[no-any-return]

@@ -16,11 +16,11 @@ def hopeful_value(brain: BrainTables, state: int, action: int) -> float:
     """Q = (1 - doubt) * (E[r + gamma * V(s')] + its standard error) + doubt * hope"""
     mind, pair = brain.mind[0], brain.pairs[state, action]
     mean = square = looping = 0.0
-    index = pair["first_out"]
+    index, unknown = pair["first_out"], mind["hope"] * brain.states[state]["lure"]
     while index:
         link = brain.links[index]
         place, going_on = brain.states[link["next_state"]], mind["gamma"] * (1 - link["ending"])
-        worth = link["reward"] + going_on * (place["value"] if place["known"] else mind["hope"])
+        worth = link["reward"] + going_on * (place["value"] if place["known"] else unknown)
         mean += link["chance"] * worth
         square += link["chance"] * worth * worth
         if link["next_state"] == state:
@@ -28,10 +28,11 @@ def hopeful_value(brain: BrainTables, state: int, action: int) -> float:
         index = link["next_out"]
     bonus = _BOLDNESS * math.sqrt(max(square - mean * mean, 0.0) * pair["error"])
     sure = 1 - pair["doubt"]
-    value = sure * (mean + bonus + pair["reward_bonus"]) + pair["doubt"] * mind["hope"]
+    value = sure * (mean + bonus + pair["reward_bonus"]) + pair["doubt"] * unknown
     # Staying put is solved for, as if the action were repeated until it did something else.
     looping *= sure
-    return (value - looping * brain.states[state]["value"]) / (1 - looping)  # type: ignore[no-any-return]
+    repeated: float = (value - looping * brain.states[state]["value"]) / (1 - looping)
+    return max(repeated, mind["best_prize"]) if pair["recheck"] else repeated
 
 
 @subroutine
@@ -48,11 +49,12 @@ def back_up(brain: BrainTables, state: int) -> None:
     if change > _TOLERANCE * (1 - brain.mind[0]["gamma"]) * max(
         abs(best), brain.mind[0]["step_cost"]
     ):
-        place["announced"], index = best, place["first_in"]
+        place["announced"], index, told = best, place["first_in"], state
         while index:
             link = brain.links[index]
-            if link["chance"] > 0 and link["state"] != state:
-                push(brain.agenda, whole(link["state"]), change * link["chance"])
+            if link["chance"] > 0 and link["state"] != state and link["state"] != told:
+                told = whole(link["state"])  # One state's links tend to follow each other.
+                push(brain.agenda, told, change)
             index = link["next_in"]
 
 
@@ -60,7 +62,9 @@ def back_up(brain: BrainTables, state: int) -> None:
 def think(brain: BrainTables) -> None:
     """Work through the agenda, for as long as this step's allowance and what was saved last."""
     mind = brain.mind[0]
-    mind["credit"] = min(mind["credit"] + mind["thinking"], MOST_CREDIT)
+    mind["credit"] = min(
+        mind["credit"] + mind["thinking"], min(mind["thinking"] * 200, MOST_CREDIT)
+    )
     while mind["credit"] > 0 and pending(brain.agenda) > 0:
         mind["credit"] -= 1
         back_up(brain, pop(brain.agenda))

@@ -6,6 +6,7 @@ from qtrail.agents.brain.beliefs import FAINT, believe
 from qtrail.agents.brain.effects import fit_effects
 from qtrail.agents.brain.memory import STAY, BrainTables, evidence
 from qtrail.agents.brain.planning import back_up
+from qtrail.core.arrays import Record
 from qtrail.core.compile import rule, subroutine, whole
 
 _LOSS_TOLERANCE = 0.1  # The share of episodes lost to curiosity at which hope is halved.
@@ -15,20 +16,29 @@ _LOSS_TOLERANCE = 0.1  # The share of episodes lost to curiosity at which hope i
 def review(brain: BrainTables) -> None:
     """Fit the effects and set hope. Beliefs follow in `refresh`, once there is room for them."""
     mind = brain.mind[0]
+    if mind["rewarded"]:
+        mind["gamma"] = mind["task_gamma"]
     _take_stock(brain)
     if mind["generalise"]:
         fit_effects(brain)
-    mind["leisure"] = math.log(1 + mind["steps"] / (mind["n_known"] * len(brain.laws)))
+    mind["leisure"] = mind["steps"] / (mind["n_known"] * len(brain.laws))
+    mind["wonder"] = 1 + math.log(1 + mind["leisure"])
     mind["hope"] = _hope(brain)
     mind["last_review"], mind["beliefs_stale"] = mind["steps"], True
-    pause = min(max(mind["steps"] // 8, mind["n_known"] // 2), 4 * mind["n_known"])
+    pause = max(min(mind["steps"] // 8, 4 * mind["n_known"]), _shortest_pause(mind))
     mind["next_review"] = mind["steps"] + pause
+
+
+@rule
+def _shortest_pause(mind: Record) -> int:
+    """A small brain can afford to review at once. A large one waits a step for each state."""
+    return whole(mind["n_known"] * mind["n_known"] // (mind["n_known"] + 200))
 
 
 @rule
 def review_soon(brain: BrainTables) -> None:
     mind = brain.mind[0]
-    mind["next_review"] = min(mind["next_review"], mind["last_review"] + mind["n_known"] // 16)
+    mind["next_review"] = min(mind["next_review"], mind["last_review"] + _shortest_pause(mind))
 
 
 @subroutine
@@ -58,13 +68,15 @@ def links_needed(brain: BrainTables) -> int:
 def _hope(brain: BrainTables) -> float:
     """What the unknown may be worth: more than the best prize, unless curiosity has been costly."""
     mind = brain.mind[0]
-    if mind["best_prize"] <= 0:
-        # Nothing has paid yet, so assume something worth crossing all that is known.
-        walk = mind["step_cost"] * min(mind["n_known"] + 2.0, 1 / (1 - mind["gamma"]))
-        return 2 * walk if walk > 0 else 1.0
+    if mind["best_prize"] == mind["step_cost"] == 0:
+        return 1.0  # Nothing gives a scale yet, and any will do.
     loss_rate = mind["lost_episodes"] / (mind["episodes"] + 1)
-    prize = 2 * mind["best_prize"] / (1 + loss_rate / _LOSS_TOLERANCE)
-    return prize + mind["step_cost"] * (1 + mind["leisure"]) ** 2  # type: ignore[no-any-return]
+    # Where chance costs episodes anyway, a few more matter less.
+    tolerance = _LOSS_TOLERANCE + 2 * mind["varied"] / (mind["retried"] + 1)
+    excess = loss_rate / tolerance
+    walk = 0 if mind["best_prize"] > 0 else 3 * mind["deepest"]  # A prize would repay the way.
+    prize = (2 + mind["leisure"] / 100) * mind["best_prize"] / (1 + excess * excess * excess)
+    return prize + mind["step_cost"] * (2 + mind["leisure"] + walk)  # type: ignore[no-any-return]
 
 
 @rule
@@ -76,13 +88,18 @@ def _take_stock(brain: BrainTables) -> None:
         law["stay_reward"] = law["stay_ending"] = law["move_reward"] = 0.0
     mind["retried"] = mind["varied"] = mind["best_prize"] = 0.0
     squares = repeats = cost = moves = 0.0
+    mind["deepest"] = 0
     for state in brain.known[: mind["n_known"]]:
+        mind["deepest"] = max(mind["deepest"], brain.states[state]["depth"])
         for action in range(len(brain.laws)):
             pair, law = brain.pairs[state, action], brain.laws[action]
             outcomes, index = 0, pair["first_out"]
             while index:
                 link = brain.links[index]
                 index = link["next_out"]
+                if link["chance"] > 0:
+                    place = brain.states[link["next_state"]]
+                    place["depth"] = min(place["depth"], brain.states[state]["depth"] + 1)
                 if evidence(link) == 0:
                     continue
                 share, ending = link["count"] / pair["tries"], link["ending"]
@@ -97,15 +114,16 @@ def _take_stock(brain: BrainTables) -> None:
                 elif ending < 1:
                     law["moves"] += share
                     law["move_reward"] += share * link["reward"]
-                    cost, moves = cost - share * min(link["reward"], 0.0), moves + share
+                    if link["reward"] < 0:
+                        cost, moves = cost + share * math.log(-link["reward"]), moves + share
             mind["retried"] += pair["tries"] > 1
             mind["varied"] += outcomes > 1
             squares += pair["reward_squares"] / max(pair["tries"] - 1, 1.0)
             repeats += pair["tries"] > 1
     for law in brain.laws:
-        law["idleness"] /= law["stays"] + law["moves"] + 1
+        law["idleness"] /= max(law["stays"] + law["moves"], 1.0)
         law["stay_reward"] /= max(law["stays"], 1e-9)
         law["stay_ending"] /= max(law["stays"], 1e-9)
         law["move_reward"] /= max(law["moves"], 1e-9)
     mind["reward_noise"] = squares / max(repeats, 1.0)
-    mind["step_cost"] = cost / max(moves, 1e-9)
+    mind["step_cost"] = math.exp(cost / moves) if moves > 0 else 0.0

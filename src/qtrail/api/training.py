@@ -1,7 +1,7 @@
 """qt.train"""
 
 from collections.abc import Iterable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -63,7 +63,7 @@ def train(
         batch.allow(plan.default_steps(world, batch.agent), None)
 
     def save() -> None:
-        if out is not None:
+        if out is not None and batch.ledger["steps"].any():
             runs = Runs(world, batch)
             (runs if len(runs) > 1 else Trained(runs)).save(out)
 
@@ -79,9 +79,11 @@ def train(
     except QtrailError as error:
         if runs is None:
             raise
+        with suppress(QtrailError):  # The first failure is the one to report.
+            save()
         raise TrainingError(str(error), runs) from error
     if runs.effort.fault:
-        kept = "" if out is None else f" What was learned before it is in {out}."
+        kept = f" What was learned before it is in {out}." if out and runs.steps.any() else ""
         raise TrainingError(runs.effort.fault + kept, runs) from runs.effort.error
     if runs.interrupted:
         warn(f"Interrupted after {runs.steps.mean():,.0f} steps a run. The result is partial.")

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from qtrail.core.arrays import Ints
 from qtrail.core.encoders import Encoder, Numbers
 from qtrail.core.errors import QtrailError
 from qtrail.core.spaces import Coordinates, Labels, Space
@@ -27,6 +28,17 @@ def require_same_map(learned: World, world: World, advice: str) -> None:
             f"This policy was made for another map than this {world.name}'s. Use the world that it "
             f"came from, or {advice}."
         )
+
+
+def places_by_label(ours: Space, theirs: Space) -> Ints | None:
+    """The number in `theirs` of each of our labels, or None unless each has one of its own."""
+    if not isinstance(ours, Labels) or ours.size > theirs.size:
+        return None
+    known = {
+        text(index): index for text in (theirs.name, theirs.label) for index in range(theirs.size)
+    }
+    places = [known.get(ours.label(index), -1) for index in range(ours.size)]
+    return np.array(places) if len(set(places) - {-1}) == ours.size else None
 
 
 def _difference(ours: Space, theirs: Space) -> str | None:

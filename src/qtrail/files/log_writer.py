@@ -11,11 +11,14 @@ from pathlib import Path
 from qtrail.core.arrays import Array
 from qtrail.core.errors import QtrailError
 from qtrail.core.spaces import Space
+from qtrail.files.exports import as_spreadsheet_text
 from qtrail.files.writing import replacing
 from qtrail.training.recording import TRANSITION, Log
 
 _HEADER = ",".join(TRANSITION.names or ()).encode() + b"\n"
 _REMEMBERED_LABELS = 2**16
+# It keeps a spreadsheet from running a label and, unlike an apostrophe, is no part of it to `fit`.
+_TEXT_MARK = "\N{ZERO WIDTH SPACE}"
 
 
 @contextmanager
@@ -44,6 +47,7 @@ def writing_log(path: Path, actions: Space, append: bool) -> Iterator[Log]:
 
 
 def _cell(space: Space, index: int) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerow([space.label(index)])
+    label, text = space.label(index), io.StringIO()
+    is_formula = as_spreadsheet_text(label) != label
+    csv.writer(text).writerow([_TEXT_MARK + label if is_formula else label])
     return text.getvalue().removesuffix("\r\n")

@@ -12,7 +12,7 @@ from qtrail.core.errors import QtrailError
 from qtrail.core.settings import GAMMA
 from qtrail.core.world import World
 from qtrail.files.model_archive import expect, shaped
-from qtrail.training.batch import Batch
+from qtrail.training.batch import Batch, task_of
 from qtrail.training.ledger import BAD_REWARD, CURVE_POINTS, FINISHED, POINT, RUN, RUNNING
 from qtrail.worlds.outside import OutsideWorld
 
@@ -61,7 +61,6 @@ def describe_batch(batch: Batch) -> dict[str, Any]:
             "greedy": agent.greedy,
         },
         "gamma": batch.task.gamma,
-        "value_limit": batch.task.value_limit,
         "q": agent.q_values(batch.tables, batch.task),
         "tables": batch.tables._asdict(),
         "world_state": batch.world_state,
@@ -73,7 +72,7 @@ def describe_batch(batch: Batch) -> dict[str, Any]:
 def restore_batch(saved: dict[str, Any], world: World, own_agent: Agent | None) -> Batch:
     """The runs, once their arrays are known to have the shapes that the rules will assume."""
     shape = world.states.size, world.actions.size
-    task = Task(*shape, GAMMA.check(saved["gamma"]), float(saved["value_limit"]))
+    task = task_of(world, GAMMA.check(saved["gamma"]))
     ledger = _restore_ledger(saved["ledger"], world)
     runs = len(ledger)
     q = shaped(saved["q"], (runs, *shape), "f", "Q-table")

@@ -7,11 +7,11 @@ import numpy as np
 
 from qtrail.core.arrays import Array, Ints
 from qtrail.core.errors import QtrailError
-from qtrail.core.matching import require_same_map, require_same_spaces
+from qtrail.core.matching import places_by_label, require_same_map, require_same_spaces
 from qtrail.core.settings import SEED, check_count
 from qtrail.core.world import World
-from qtrail.results.policy import Policy, shortfall
-from qtrail.results.runs import Runs
+from qtrail.results.policy import Policy, shortfall, uniform_chances
+from qtrail.results.runs import Runs, Trained
 from qtrail.results.shown import Shown
 from qtrail.results.solution import Solution, quick_best_success
 from qtrail.solvers.finite import finite_values, solve_finite
@@ -70,18 +70,35 @@ class Trial:
             self.plan, self.horizon = policy.plan, policy.horizon
         if isinstance(policy, Policy):
             world = policy.world if world is None else world.adapted_to(policy.world)
-            require_same_spaces(policy.world, world)
-            require_same_map(policy.world, world, "pass its .policy array to try it there")
             if world.name != policy.world.name:
                 self.notes.append(f"This policy was made for {policy.world.name}.")
             gamma = policy.gamma if gamma is None else gamma
-            policy = policy.behaviour
+            policy = self._behaviour_in(world, policy)
         if world is None:
             raise QtrailError("Say which world to try this policy in.")
         self.world, self.gamma = world, world.discount(gamma)
         self.behaviour = _checked(policy, world)
         for actions in () if self.plan is None else self.plan:
             _checked(actions, world)
+
+    def _behaviour_in(self, world: World, policy: Policy) -> Array:
+        """The policy in this world's numbers. One from a log knows only some, and by label."""
+        own, states, actions = policy.world, None, None
+        if own is not world and own.model is None and not isinstance(policy, Trained):
+            states = places_by_label(own.states, world.states)
+            actions = places_by_label(own.actions, world.actions)
+        if states is None or actions is None or policy.chances is not None:
+            require_same_spaces(own, world)
+            require_same_map(own, world, "pass its .policy array to try it there")
+            return policy.behaviour
+        chances, advised = uniform_chances(world), policy.policy >= 0
+        if unadvised := int(chances.any(axis=1).sum() - advised.sum()):
+            self.notes.append(
+                f"It has no advice for {unadvised:,} states, and acts at random there."
+            )
+        chances[states[advised]] = 0
+        chances[states[advised], actions[policy.policy[advised]]] = 1
+        return chances
 
     def exact_value(self, horizon: int | None = None) -> float:
         model = self.world.require_model()

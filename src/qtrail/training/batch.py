@@ -42,7 +42,7 @@ class Batch:
         streams: tuple[int, int] = TRAINING_STREAMS,
     ) -> Self:
         """Fresh runs, one a seed, with no budget yet."""
-        task = Task(world.states.size, world.actions.size, gamma, _value_limit(world, gamma))
+        task = task_of(world, gamma)
         layout, runs = agent.layout(task), len(seeds)
         own = Table((), RUN), Table((CURVE_POINTS,), POINT)
         require_memory(
@@ -155,6 +155,10 @@ class Batch:
         self.ledger["status"][runs] = np.where(
             has_steps & has_episodes & ~paused, RUNNING, FINISHED
         )
+
+
+def task_of(world: World, gamma: float) -> Task:
+    return Task(world.states.size, world.actions.size, gamma, _value_limit(world, gamma))
 
 
 def _with_room_for(whole: Array, part: Array) -> Array:

@@ -15,7 +15,7 @@ from qtrail.worlds.gym.live import LiveWorld
 _MOST_THREADS = 4096
 _MOST_DEFAULT_STEPS = 50_000_000
 # An environment steps hundreds of times slower, and slower still if its observations are large.
-_MOST_LIVE_STEPS = 600_000
+_MOST_LIVE_STEPS = 1_500_000
 _MOST_FIRST_SEEN_STEPS = 200_000
 
 

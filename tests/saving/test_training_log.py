@@ -1,0 +1,64 @@
+"""The CSV log of training."""
+
+import csv
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import random_world
+
+import qtrail as qt
+from qtrail.core.spaces import Labels
+
+AGENT = "q-learning:alpha=0.25:epsilon=0.5"
+
+
+def read(path):
+    with path.open(newline="", encoding="utf-8") as stream:
+        return list(csv.DictReader(stream))
+
+
+def test_replaying_the_log_by_hand_gives_the_trained_table(tmp_path):
+    labels = ["très usé", 'say "a, b"', "two\nlines", " x", "5", "six"]
+    world = replace(random_world(2, step_limit=4), states=Labels(labels))
+    runs = qt.train(world, AGENT, steps=40_000, log=tmp_path / "log.csv")
+    rows, q = read(tmp_path / "log.csv"), np.zeros((6, 3))
+    for row in rows:
+        pair = labels.index(row["state"]), int(row["action"])
+        future = 0 if row["terminated"] == "1" else q[labels.index(row["next_state"])].max()
+        q[pair] += 0.25 * (float(row["reward"]) + 0.99 * future - q[pair])
+    np.testing.assert_allclose(q, runs.q[0], rtol=1e-12)
+    assert np.array_equal(runs.q, qt.train(world, AGENT, steps=40_000).q)
+    timeouts = sum(row["truncated"] == "1" for row in rows)
+    assert timeouts == runs.batch.ledger["timeouts"][0] > 0
+    assert timeouts + sum(row["terminated"] == "1" for row in rows) == runs.episodes[0]
+
+
+def test_every_seed_is_logged_and_resuming_adds_to_the_log(tmp_path):
+    path = tmp_path / "log.csv"
+    runs = qt.train("corridor", steps=100, seeds=5, log=path)
+    first = read(path)
+    qt.train("corridor", runs, steps=10, log=path)
+    assert (len(first), len(read(path))) == (500, 550)
+    assert read(path)[:500] == first
+    path.write_text("my notes")
+    with pytest.raises(qt.QtrailError, match="not a training log"):
+        qt.train("corridor", runs, steps=10, log=path)
+    assert path.read_text() == "my notes"
+
+
+def test_a_policy_fitted_to_the_log_is_tried_in_the_world_by_its_labels(tmp_path):
+    qt.train("frozen-lake", "random", steps=20_000, log=tmp_path / "log.csv")
+    qt.fit(tmp_path / "log.csv", gamma=0.9).save(tmp_path / "m")
+    result = qt.evaluate(tmp_path / "m", "frozen-lake")
+    assert result.value == pytest.approx(0.9**5)
+    assert "no advice for 5 states" in result.notes[-1]
+    with pytest.raises(qt.QtrailError, match="does not fit"):
+        qt.evaluate(tmp_path / "m", "six-rooms")
+
+
+def test_a_label_like_a_formula_is_text_to_a_spreadsheet_and_itself_to_fit(tmp_path):
+    labels = ["=1+1", "+1", "-1"]
+    qt.train(replace(random_world(2), actions=Labels(labels)), steps=200, log=tmp_path / "log.csv")
+    assert {row["action"][0] for row in read(tmp_path / "log.csv")} == {"\u200b", "-"}
+    assert set(qt.fit(tmp_path / "log.csv").world.actions.labels) == set(labels)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from qtrail.agents.choice import best_value
+from qtrail.agents.exploration import act_epsilon_greedy
 from qtrail.agents.temporal_difference import (
     QTables,
     TemporalDifference,
@@ -37,4 +38,9 @@ class QLearning(TemporalDifference):
     """Learns the best policy's values, one step at a time, while it explores at random."""
 
     name = "q-learning"
-    rules = AgentRules(act, learn, end_episode)
+
+    @property
+    def rules(self) -> AgentRules:  # type: ignore[override]
+        # A step is so short that even asking how to explore would slow it.
+        choose = act_epsilon_greedy if self.exploration == "epsilon-greedy" else act
+        return AgentRules(choose, learn, end_episode)

@@ -1,14 +1,13 @@
 """The maximisation bias of Sutton and Barto's example 6.7."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from qtrail.core.arrays import Record
 from qtrail.core.compile import rule
+from qtrail.core.distributions import WIDEST_NORMAL, normal
 from qtrail.core.model import Model
-from qtrail.core.rng import uniform
 from qtrail.core.settings import setting
 from qtrail.core.spaces import Space
 from qtrail.core.world import Outcome, World, WorldRules, WorldSettings
@@ -17,15 +16,13 @@ from qtrail.worlds.table import Sampler, TableWorld, reset, step
 A, B = 0, 1
 LEFT, RIGHT = 0, 1
 MEAN = -0.1
-_WIDEST_DRAW = 9.0  # Standard deviations. From 53 random bits, no draw lies beyond 8.6.
 
 
 @rule
 def noisy_step(world: Sampler, run: int, state: int, action: int, rng: Record) -> Outcome:
     next_state, reward, terminated, truncated, success = step(world, run, state, action, rng)
-    if state == B:  # Box and Muller's transform.
-        radius = math.sqrt(-2 * math.log(1 - uniform(rng)))
-        reward = MEAN + radius * math.cos(2 * math.pi * uniform(rng))
+    if state == B:
+        reward = MEAN + normal(rng)
     return next_state, reward, terminated, truncated, success
 
 
@@ -47,11 +44,12 @@ class MaxBias(WorldSettings):
     def build(self) -> World:
         # The model's three outcomes a gamble have the normal's mean and variance. They also span
         # every draw, so that a lucky one is never taken for a value beyond any possible return.
-        tail = 1 / (2 * _WIDEST_DRAW**2)
+        tail = 1 / (2 * WIDEST_NORMAL**2)
+        spread = (1 - 2 * tail, 0), (tail, WIDEST_NORMAL), (tail, -WIDEST_NORMAL)
         outcomes = [(A, LEFT, 1.0, 0.0), (A, RIGHT, 1.0, 0.0)] + [
             (B, gamble, chance, MEAN + noise)
             for gamble in range(self.gambles)
-            for chance, noise in ((1 - 2 * tail, 0), (tail, _WIDEST_DRAW), (tail, -_WIDEST_DRAW))
+            for chance, noise in spread
         ]
         state, action, probability, reward = map(np.array, zip(*outcomes, strict=True))
         goes_right = (state == A) & (action == RIGHT)

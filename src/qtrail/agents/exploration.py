@@ -1,0 +1,149 @@
+"""How an agent with a Q-table explores: epsilon-greedy, softmax, UCB or an optimistic start.
+
+The rules take any tables that have `q`, `parameters`, `state_visits` and `tries`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from qtrail.agents.choice import best_value, epsilon_greedy
+from qtrail.agents.schedules import (
+    DEFAULT_SCHEDULES,
+    SCHEDULE,
+    Schedule,
+    current_rate,
+    decay,
+    next_rate,
+)
+from qtrail.agents.softmax import softmax_choice, softmax_mean
+from qtrail.agents.ucb import ucb_choice, ucb_mean
+from qtrail.core.agent import Agent, Legal, Task
+from qtrail.core.arrays import Floats, Record, Table, Tables, run_record
+from qtrail.core.compile import rule
+from qtrail.core.errors import QtrailError
+from qtrail.core.settings import setting
+
+EPSILON_GREEDY, SOFTMAX, UCB = range(3)
+# Each way of exploring, in that order, and how the names of its own settings begin.
+EXPLORATIONS = {"epsilon-greedy": "epsilon", "softmax": "temperature", "ucb": "confidence"}
+
+PARAMETERS = run_record(
+    alpha=SCHEDULE,
+    epsilon=SCHEDULE,
+    gamma=np.float64,
+    limit=np.float64,
+    exploration=np.int64,
+    temperature=np.float64,
+    confidence=np.float64,
+)
+
+
+@rule
+def act_epsilon_greedy(agent: Tables, run: int, state: int, legal: Legal, rng: Record) -> int:
+    epsilon = next_rate(agent.parameters[run]["epsilon"], agent.state_visits[run], state)
+    return epsilon_greedy(agent.q[run, state], legal, epsilon, rng)
+
+
+@rule
+def act(agent: Tables, run: int, state: int, legal: Legal, rng: Record) -> int:
+    parameters, values = agent.parameters[run], agent.q[run, state]
+    if parameters["exploration"] == EPSILON_GREEDY:
+        return act_epsilon_greedy(agent, run, state, legal, rng)
+    if parameters["exploration"] == SOFTMAX:
+        action = softmax_choice(values, legal, parameters["temperature"], rng)
+    else:
+        action = ucb_choice(values, legal, agent.tries[run, state], parameters["confidence"], rng)
+    return np.uint32(action)  # type: ignore[return-value]
+
+
+@rule
+def expected_value(agent: Tables, run: int, state: int, legal: Legal) -> float:
+    """The mean Q value of what `act` would choose now."""
+    parameters, values = agent.parameters[run], agent.q[run, state]
+    if parameters["exploration"] == SOFTMAX:
+        return softmax_mean(values, legal, parameters["temperature"])
+    if parameters["exploration"] == UCB:
+        return ucb_mean(values, legal, agent.tries[run, state], parameters["confidence"])
+    total, count = 0.0, 0
+    for action in range(len(legal)):
+        total += values[action] if legal[action] else 0.0
+        count += legal[action]
+    epsilon = current_rate(parameters["epsilon"], agent.state_visits[run], state)
+    return epsilon * (total / count) + (1 - epsilon) * best_value(values, legal)
+
+
+@rule
+def end_episode(agent: Tables, run: int) -> None:
+    decay(agent.parameters[run]["alpha"])
+    decay(agent.parameters[run]["epsilon"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exploring(Agent):
+    """The base of agents that keep a Q-table and need a way to explore."""
+
+    default_schedules: ClassVar[Mapping[str, Schedule]] = {"epsilon": DEFAULT_SCHEDULES["epsilon"]}
+
+    epsilon: float | None = setting(
+        None, "Chance of a random action. Unset, it falls from 1 as a state is visited.", 0, 1
+    )
+    epsilon_decay: float = setting(0.0, "Taken off epsilon after each episode.", 0, 1)
+    epsilon_half_life: float | None = setting(
+        None, "Visits to a state after which epsilon is half.", 0, 1e15, open_low=True
+    )
+    epsilon_min: float | None = setting(None, "The floor of epsilon's schedule.", 0, 1)
+    initial_q: float = setting(0.0, "Starting Q value. A high one drives exploration.")
+    exploration: str = setting("epsilon-greedy", "How it explores.", choices=tuple(EXPLORATIONS))
+    temperature: float = setting(
+        0.1, "For softmax: the gap in Q that makes an action e times as likely.", 0, open_low=True
+    )
+    confidence: float = setting(1.0, "For ucb: the weight of the bonus for rare actions.", 0, 1e100)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for rate in self.default_schedules:
+            level, _, _, floor = self.schedule(rate)
+            if floor > level:
+                raise QtrailError(f"{rate}_min ({floor:g}) must not be above {rate} ({level:g}).")
+        for exploration, prefix in EXPLORATIONS.items():
+            for name in self.changed():
+                if name.startswith(prefix) and exploration != self.exploration:
+                    raise QtrailError(
+                        f"{name} has no effect with exploration={self.exploration}. "
+                        f"Leave it out, or set exploration={exploration}."
+                    )
+
+    def schedule(self, rate: str) -> Schedule:
+        """The schedule of "alpha" or "epsilon". Defaults apply only to what the user left open."""
+        level, fall, half_life, floor = (
+            getattr(self, rate + part) for part in ("", "_decay", "_half_life", "_min")
+        )
+        if level is not None:
+            return Schedule(level, fall, half_life or 0.0, floor or 0.0)
+        default = self.default_schedules[rate]
+        half_life = half_life or (0.0 if fall else default.half_life)
+        return Schedule(default.level, fall, half_life, default.floor if floor is None else floor)
+
+    def layout(self, task: Task) -> dict[str, Table]:
+        pairs = (task.n_states, task.n_actions)
+        return {
+            "q": Table(pairs, fill=self.initial_q),
+            "parameters": Table((), PARAMETERS),
+            "state_visits": Table((task.n_states,)),
+            "tries": Table(pairs if self.exploration == "ucb" else (1, 1)),
+        }
+
+    def start(self, tables: Tables, task: Task) -> None:
+        parameters = tables.parameters
+        for rate in self.default_schedules:
+            parameters[rate] = self.schedule(rate)
+        parameters["gamma"] = task.gamma
+        parameters["limit"] = task.value_limit + abs(self.initial_q)
+        parameters["exploration"] = list(EXPLORATIONS).index(self.exploration)
+        parameters["temperature"], parameters["confidence"] = self.temperature, self.confidence
+
+    def q_values(self, tables: Tables, task: Task) -> Floats:
+        return tables.q  # type: ignore[no-any-return]

@@ -1,0 +1,105 @@
+"""Planners that explore by acting greedily in a model that flatters what they do not know."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from qtrail.agents.best_guess import best_guess
+from qtrail.agents.choice import epsilon_greedy
+from qtrail.agents.learned_model import MOST_HOPEFUL_GAMMA, Planner, meet, remember
+from qtrail.agents.sweeping import MOST_WORK, back_up, sweep
+from qtrail.core.agent import DIVERGED, AgentRules, Legal, Task, no_episode_end
+from qtrail.core.arrays import Array, Bools, Floats, Ints, Record, Tables
+from qtrail.core.compile import rule, whole
+from qtrail.core.settings import setting
+
+_REVISION_WORK = 10  # Revising a pair costs about as much as sweeping this many links.
+
+
+class HopefulTables(NamedTuple):
+    q: Floats
+    mind: Array
+    links: Array
+    pairs: Array
+    states: Array
+    legal: Bools
+    known: Ints
+    agenda: Array
+
+
+@rule
+def revise_all(mind: Record) -> None:
+    """Have every known pair believed anew, starting at the next choice."""
+    mind["revised"], mind["to_revise"] = 0, mind["n_known"]
+
+
+def hopeful_rules(
+    believe: Callable[[Tables, int, Record, Record], None],
+    is_news: Callable[[Record, int], bool],
+    end_episode: Callable[[Tables, int], None] = no_episode_end,
+) -> AgentRules:
+    """`believe(agent, run, pair, rng)` sets a pair's model, whenever `is_news(mind, tries)`."""
+
+    @rule
+    def act(agent: HopefulTables, run: int, state: int, legal: Legal, rng: Record) -> int:
+        meet(agent, run, state, legal)
+        mind, work = agent.mind[run], 0
+        while mind["revised"] < mind["to_revise"] and work < MOST_WORK:
+            known = agent.known[run, mind["revised"]]
+            for action in range(len(legal)):
+                if agent.legal[run, known, action]:
+                    believe(agent, run, agent.pairs[run, known, action], rng)
+                    back_up(agent, run, known, action)
+                    work += _REVISION_WORK
+            mind["revised"] += 1
+        mind["credit"] += mind["planning"] - work - sweep(agent, run, MOST_WORK)
+        return epsilon_greedy(agent.q[run, state], legal, 0.0, rng)
+
+    @rule
+    def learn(
+        agent: HopefulTables,
+        run: int,
+        state: int,
+        action: int,
+        reward: float,
+        next_state: int,
+        next_legal: Legal,
+        terminated: bool,
+        rng: Record,
+    ) -> int:
+        status = remember(agent, run, state, action, reward, next_state, next_legal, terminated)
+        if status == DIVERGED:
+            return status
+        mind, pair = agent.mind[run], agent.pairs[run, state, action]
+        if mind["hope_rises"] and reward / (1 - mind["gamma"]) > mind["hope"]:
+            mind["hope"] = reward / (1 - mind["gamma"])
+            revise_all(mind)
+        if is_news(mind, whole(pair["tries"])):
+            believe(agent, run, pair, rng)
+            back_up(agent, run, state, action)
+        return status
+
+    return AgentRules(act, learn, end_episode)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HopefulPlanner(Planner):
+    """The base of R-max and PSRL. Their final policy is the best for the model as counted."""
+
+    tables_type = HopefulTables
+
+    max_value: float | None = setting(
+        None,
+        "The most that the unknown can be worth. Unset, 1 or the best reward seen, for ever.",
+        -1e100,
+        1e100,
+    )
+
+    def start(self, tables: HopefulTables, task: Task) -> None:
+        super().start(tables, task)
+        mind, gamma = tables.mind, min(task.gamma, MOST_HOPEFUL_GAMMA)
+        mind["gamma"], mind["hope_rises"] = gamma, self.max_value is None
+        mind["hope"] = 1 / (1 - gamma) if self.max_value is None else self.max_value
+
+    def q_values(self, tables: HopefulTables, task: Task) -> Floats:
+        return best_guess(tables, task)

@@ -13,6 +13,7 @@ from qtrail.core.arrays import Array, Bools, Floats, Ints, Record, Tables
 from qtrail.core.compile import rule, whole
 from qtrail.core.settings import setting
 
+_MARGIN = 2  # With none, a cycle that pays the best reward so far would end all exploring.
 _REVISION_WORK = 10  # Revising a pair costs about as much as sweeping this many links.
 
 
@@ -71,8 +72,9 @@ def hopeful_rules(
         if status == DIVERGED:
             return status
         mind, pair = agent.mind[run], agent.pairs[run, state, action]
-        if mind["hope_rises"] and reward / (1 - mind["gamma"]) > mind["hope"]:
-            mind["hope"] = reward / (1 - mind["gamma"])
+        hoped_for = _MARGIN * reward / (1 - mind["gamma"])
+        if mind["hope_rises"] and hoped_for > mind["hope"]:
+            mind["hope"] = hoped_for
             revise_all(mind)
         if is_news(mind, whole(pair["tries"])):
             believe(agent, run, pair, rng)
@@ -90,7 +92,7 @@ class HopefulPlanner(Planner):
 
     max_value: float | None = setting(
         None,
-        "The most that the unknown can be worth. Unset, 1 or the best reward seen, for ever.",
+        "What the unknown may be worth. Unset, 1 or twice the best reward seen, for ever.",
         -1e100,
         1e100,
     )

@@ -1,7 +1,8 @@
 """Posterior sampling for reinforcement learning (Osband, Russo and Van Roy, 2013).
 
 A Dirichlet prior over every next state would need a states-by-states table. Here all outcomes that
-a pair has never had are one, with weight `prior`, and its worth is uniform up to `max_value`.
+a pair has never had are one, with weight `prior`: a random reward, and a random known state. A pair
+that has never been tried is worth a uniform draw up to `max_value`.
 """
 
 import math
@@ -13,7 +14,7 @@ from qtrail.core.agent import Task
 from qtrail.core.arrays import Record
 from qtrail.core.compile import rule
 from qtrail.core.distributions import gamma_variate, normal
-from qtrail.core.rng import uniform
+from qtrail.core.rng import below, uniform
 from qtrail.core.settings import setting
 
 
@@ -21,8 +22,12 @@ from qtrail.core.settings import setting
 def believe(agent: HopefulTables, run: int, pair: Record, rng: Record) -> None:
     """Draw the pair's chances from their Dirichlet posterior, and its rewards from a normal one."""
     mind, links = agent.mind[run], agent.links[run]
-    total = gamma_variate(rng, mind["prior"]) if pair["tries"] else 1.0
-    payoff, index = total * mind["hope"] * uniform(rng), pair["first_out"]
+    total, unseen = 1.0, mind["hope"] * uniform(rng)
+    if pair["tries"]:
+        somewhere = agent.states[run, agent.known[run, below(rng, mind["n_known"])]]
+        total = gamma_variate(rng, mind["prior"])
+        unseen += mind["gamma"] * (somewhere["value"] - unseen)
+    payoff, index = total * unseen, pair["first_out"]
     while index:
         link = links[index]
         link["chance"], reward = gamma_variate(rng, link["count"]), link["reward"]

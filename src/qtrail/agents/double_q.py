@@ -7,6 +7,7 @@ import numpy as np
 
 from qtrail.agents.choice import best_value, pick_at_least
 from qtrail.agents.exploration import act, end_episode
+from qtrail.agents.schedules import with_alpha_half_life
 from qtrail.agents.temporal_difference import TemporalDifference, step_size
 from qtrail.core.agent import DIVERGED, LEARNED, AgentRules, Legal, Task
 from qtrail.core.arrays import Array, Floats, Record, Table
@@ -60,6 +61,7 @@ class DoubleQ(TemporalDifference):
     name = "double-q"
     rules = AgentRules(act, learn, end_episode)
     tables_type = DoubleTables
+    default_schedules = with_alpha_half_life(200)  # Each twin gets only half of the visits.
 
     def layout(self, task: Task) -> dict[str, Table]:
         twins = Table((task.n_states, 2, task.n_actions), fill=self.initial_q)

@@ -97,10 +97,10 @@ class Exploring(Agent):
     epsilon_min: float | None = setting(None, "The floor of epsilon's schedule.", 0, 1)
     initial_q: float = setting(0.0, "Starting Q value. A high one drives exploration.")
     exploration: str = setting("epsilon-greedy", "How it explores.", choices=tuple(EXPLORATIONS))
-    temperature: float = setting(
-        0.1, "For softmax: the gap in Q that makes an action e times as likely.", 0, open_low=True
+    temperature: float | None = setting(
+        None, "For softmax: the gap in Q that makes the odds e to 1. Unset, 1.", 0, open_low=True
     )
-    confidence: float = setting(1.0, "For ucb: the weight of the bonus for rare actions.", 0, 1e100)
+    confidence: float | None = setting(None, "For ucb: the bonus's weight. Unset, 1.", 0, 1e100)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -143,7 +143,8 @@ class Exploring(Agent):
         parameters["gamma"] = task.gamma
         parameters["limit"] = task.value_limit + abs(self.initial_q)
         parameters["exploration"] = list(EXPLORATIONS).index(self.exploration)
-        parameters["temperature"], parameters["confidence"] = self.temperature, self.confidence
+        parameters["temperature"] = self.temperature or 1
+        parameters["confidence"] = 1 if self.confidence is None else self.confidence
 
     def q_values(self, tables: Tables, task: Task) -> Floats:
         return tables.q  # type: ignore[no-any-return]

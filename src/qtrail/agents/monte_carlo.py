@@ -8,6 +8,7 @@ import numpy as np
 from qtrail.agents.episode import Episodic, follow, settle, settle_episode
 from qtrail.agents.exploration import act, expected_value
 from qtrail.agents.links import doubled
+from qtrail.agents.schedules import with_alpha_half_life
 from qtrail.core.agent import DIVERGED, LEARNED, NEEDS_ROOM, AgentRules, Legal, Task
 from qtrail.core.arrays import Array, Floats, Ints, Record, Table
 from qtrail.core.compile import rule
@@ -64,6 +65,7 @@ class MonteCarlo(Episodic):
     name = "monte-carlo"
     rules = AgentRules(act, learn, settle_episode)
     tables_type = MonteCarloTables
+    default_schedules = with_alpha_half_life(5)  # Whole returns are noisy.
 
     def trail_length(self, task: Task) -> int:
         return _FIRST_TRAIL

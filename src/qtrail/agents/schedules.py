@@ -24,6 +24,11 @@ DEFAULT_SCHEDULES = {
 }
 
 
+def with_alpha_half_life(half_life: float) -> dict[str, Schedule]:
+    """The default schedules, for an agent whose targets are more or less noisy."""
+    return DEFAULT_SCHEDULES | {"alpha": DEFAULT_SCHEDULES["alpha"]._replace(half_life=half_life)}
+
+
 @rule
 def current_rate(schedule: Record, visits: Floats, index: int) -> float:
     """level / (1 + visits / half_life), down to the floor."""

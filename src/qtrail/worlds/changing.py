@@ -62,6 +62,10 @@ class ChangingWorld(World):
         return self.after if per_run["clock"][run]["steps"] >= self.change_at else self.before
 
     @property
+    def notes(self) -> list[str]:
+        return [f"Exact values are for the world as it is after step {self.change_at:,}."]
+
+    @property
     def legal(self) -> Bools | None:
         return self.after.legal
 

@@ -1,0 +1,55 @@
+"""Several charts of curves with bands, side by side."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from qtrail.stats.intervals import margin_of_error
+from qtrail.training.curves import Curve
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_ABREAST = 3
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    quantity: str
+    curves: Mapping[str, Curve]
+    levels: Mapping[str, float] = field(default_factory=dict)  # Drawn across the chart.
+    events: Mapping[str, float] = field(default_factory=dict)  # Drawn up it.
+    style: Mapping[str, Any] = field(default_factory=dict)  # For Matplotlib's `Axes.set`.
+
+    def summary(self) -> dict[str, Any]:
+        """Each curve's mean over the seeds, and half the width of its 95% band."""
+        curves = {
+            label: {
+                curve.axis: curve.x,
+                "mean": curve.y.mean(axis=0),
+                "margin": margin_of_error(curve.y) if len(curve.y) > 1 else None,
+            }
+            for label, curve in self.curves.items()
+        }
+        return {"title": self.title, "quantity": self.quantity, "curves": curves}
+
+
+def plot_panels(panels: Sequence[Panel]) -> "Axes":
+    """Draw a new figure, and return its first chart."""
+    import matplotlib.pyplot as plt
+
+    from qtrail.views.curves import plot_curves
+
+    columns = min(len(panels), _ABREAST)
+    rows = -(-len(panels) // columns)
+    figure = plt.figure(figsize=(2 + 4.4 * columns, 4 * rows), layout="constrained")
+    for place, panel in enumerate(panels, 1):
+        ax = plot_curves(panel.curves, panel.title, figure.add_subplot(rows, columns, place))
+        for (label, level), dashes in zip(panel.levels.items(), ("--", ":", "-."), strict=False):
+            ax.axhline(level, color="0.3", ls=dashes, lw=1, label=label)
+        for label, moment in panel.events.items():
+            ax.axvline(moment, color="0.6", lw=1, label=label)
+        ax.set(ylabel=panel.quantity, **panel.style)
+        ax.legend(frameon=False, fontsize="small")
+    return figure.axes[0]

@@ -156,10 +156,30 @@ def test_a_training_log_is_fitted_in_its_own_world(lake, tmp_path):
         qt.fit(tmp_path / "log.csv", world="six-rooms")
 
 
-def test_what_is_no_log(data):
+def test_logs_in_memory_and_in_numpy_files(tmp_path):
+    columns = {"observations": [0, 1], "actions": [1, 0], "rewards": [1, 2], "terminals": [0, 1]}
+    columns["next_observations"] = [1, 2]
+    np.savez(tmp_path / "log.npz", **columns)
+    frame = pd.DataFrame(columns)
+    for log in (columns, tmp_path / "log.npz", frame.to_records(), frame.assign(info=1j)):
+        policy = qt.fit(log, gamma=1)
+        assert (policy.estimate, policy.act(0)) == (3, 1)
+    hands = [(13, 10, True), (20, 10, False)]
+    policy = qt.fit(frame.assign(observations=hands, next_observations=[hands[1], None]), gamma=1)
+    assert [policy.value_at(hand) for hand in hands] == [3, 2]
+
+
+def test_no_uncertainty_exceeds_what_the_rewards_allow(write):
+    policy = qt.fit(write(HEADER + "a,x,1,a,0,0\nb,x,0,end,1,0\n"), gamma=0.9)
+    assert policy.uncertainty[0] == pytest.approx(10)
+
+
+def test_what_is_no_log(data, tmp_path):
+    qt.solve("six-rooms").save(tmp_path / "m.qtrail")
     for source, message in (
         (data / "maintenance.csv", "transition table"),
         (data / "minefield.txt", "needs the columns"),
+        (tmp_path / "m.qtrail", "a saved model"),
         ("frozen-lake", "no such file"),
         (np.eye(2), "A log is a file"),
     ):
@@ -189,8 +209,9 @@ def test_export_of_a_numbered_world(tmp_path):
     entry = json.loads((tmp_path / "p.json").read_text())["states"][14]
     assert (entry["state"], entry["action"], entry["action_name"]) == (14, 2, "right")
     qt.export(best, tmp_path / "p.csv")
-    table = pd.read_csv(tmp_path / "p.csv", float_precision="round_trip")
-    assert np.array_equal(table.filter(like="q ").to_numpy(), best.q)
+    table = pd.read_csv(tmp_path / "p.csv")
+    assert table.loc[14, ["state", "action", "action_name"]].tolist() == [14, 2, "right"]
+    assert table.filter(like="q ").to_numpy() == pytest.approx(best.q, rel=1e-14)
     with pytest.raises(qt.QtrailError, match=r"\.csv or \.json"):
         qt.export(best, tmp_path / "p.txt")
 

@@ -26,6 +26,7 @@ def test_a_lake_slips_only_if_asked(write):
 
 def test_a_map_in_other_forms(write, tmp_path):
     write("\n" + LAKE.lower().replace("f", ".").replace("\n", "  \r\n"), "a.map", "utf-16")
+    write("/".join(LAKE.split()), "slashes.txt")
     write(" ".join(LAKE), "spaced.txt")
     cells = pd.DataFrame(map(list, LAKE.split()))
     cells.to_csv(tmp_path / "b.csv", sep=";", index=False, header=False)
@@ -42,6 +43,7 @@ def test_a_map_in_other_forms(write, tmp_path):
         ("SFF\n\nFG", "Line 3 of the map has 2 tiles"),
         ("SFF\nF5G", "Line 2 of the map has the unknown tile '5'"),
         ("SXX\nXXG", "Line 1 of the map has the unknown tile 'X'"),
+        ("S,,G\nH,,H", "Line 1 of the map has an empty cell"),
         ("S" + "P" * 25 + "G", "The most is 24"),
     ],
 )

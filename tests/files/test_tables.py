@@ -112,6 +112,7 @@ def test_every_format_and_frame(tmp_path):
     frame.to_json(tmp_path / "t.jsonl", orient="records", lines=True)
     frame.to_json(tmp_path / "t.json", orient="records", indent=2)
     frame.to_excel(tmp_path / "t.XLSX", startrow=2, startcol=1, engine="openpyxl")
+    frame.set_index(["state", "action", "next_state"]).to_excel(tmp_path / "merged.xlsx")
     (tmp_path / "t.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
     for path in tmp_path.iterdir():
         assert_maintenance(path)

@@ -42,5 +42,5 @@ def _is_data(source: Any) -> bool:
     gymnasium = sys.modules.get("gymnasium")
     if callable(source) or (gymnasium and isinstance(source, gymnasium.Env)):
         return False
-    is_array = hasattr(source, "shape") or hasattr(source, "columns")
+    is_array = hasattr(type(source), "columns") or hasattr(source, "shape")
     return is_array or isinstance(source, os.PathLike | Mapping | list | tuple)

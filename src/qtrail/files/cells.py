@@ -83,7 +83,7 @@ def workbook_cells(path: Path, options: TableOptions) -> Cells:
             sheets = {
                 name: value_cells(rows, options)
                 for name in (names if options.sheet is None else [str(options.sheet)])
-                if (rows := book.get_sheet_by_name(name).to_python(skip_empty_area=False))
+                if (rows := _sheet_rows(book, name, path.suffix.lower() != ".ods"))
             }
     except CalamineError as error:
         raise QtrailError(f"It is not a workbook that can be read ({error}).") from None
@@ -91,6 +91,17 @@ def workbook_cells(path: Path, options: TableOptions) -> Cells:
     if len(likely) > 1:
         raise QtrailError(f"It has the sheets {', '.join(likely)}. Give the option sheet=NAME.")
     return sheets[likely[0]] if likely else value_cells([], options)
+
+
+def _sheet_rows(book: Any, name: str, knows_merges: bool) -> list[list[Any]]:
+    """A cell that is merged down a column holds for each of its rows."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=knows_merges)
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges if knows_merges else ():
+        for row in rows[top + 1 : bottom + 1]:
+            if left == right < len(row):
+                row[left] = rows[top][left]
+    return rows
 
 
 def value_cells(rows: Any, options: TableOptions) -> Cells:

@@ -58,13 +58,21 @@ class Export:
         return {"world": self.world.name, **self.details, "actions": names, "states": entries}
 
     def csv(self) -> str:
-        states, actions = self.world.states, self.world.actions
-        names = [actions.name(index) for index in range(actions.size)]
+        spaces = {"state": self.world.states, "action": self.world.actions}
+        # A number that also has a name gets a column for each.
+        columns = [(title, at, space.label) for at, (title, space) in enumerate(spaces.items())]
+        columns += [
+            (f"{title}_name", at, space.name)
+            for at, (title, space) in enumerate(spaces.items())
+            if space.name(0) != space.label(0)
+        ]
+        q_titles = (f"q {self.world.actions.name(index)}" for index in range(self.q.shape[1]))
         text = io.StringIO()
         writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(["state", "action", "value", *self.evidence, *(f"q {n}" for n in names)])
+        writer.writerow([*(title for title, *_ in columns), "value", *self.evidence, *q_titles])
         for state, action, figures, q in self._rows():
-            labels = states.name(state), names[action] if action >= 0 else ""
+            indices = state, action
+            labels = (form(indices[at]) if indices[at] >= 0 else "" for _, at, form in columns)
             cells = (each if each > -math.inf else "" for each in (*figures, *q))
             writer.writerow([*map(as_spreadsheet_text, labels), *cells])
         return text.getvalue()

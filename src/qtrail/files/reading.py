@@ -1,7 +1,5 @@
 """Telling what a user's file, frame or array holds, and reading it as that."""
 
-import io
-import json
 import os
 import zipfile
 import zlib
@@ -14,10 +12,12 @@ import numpy as np
 
 from qtrail.core.errors import QtrailError
 from qtrail.core.world import World
-from qtrail.files.cells import Cells, text_cells, value_cells, workbook_cells
-from qtrail.files.columns import FORM, is_header
+from qtrail.files.cells import Cells, text_cells, workbook_cells
+from qtrail.files.columns import FORM
+from qtrail.files.frames import frame_source, is_table, matrix_cells
 from qtrail.files.logs import Log, read_log
 from qtrail.files.matrices import read_matrix
+from qtrail.files.model_archive import is_model_file
 from qtrail.files.options import TableOptions
 from qtrail.files.sources import Reader, Source, reader
 from qtrail.files.tally import tally
@@ -36,8 +36,6 @@ def read_world(source: Any, given: dict[str, Any]) -> World:
     with _reading(source) as (source, name):
         if _suffix(source) == ".toml":
             return read_world_file(source, given)
-        if _suffix(source) in (".npy", ".npz"):
-            source = _load_arrays(source)
         if isinstance(source, list | tuple) and source and isinstance(source[0], str):
             return CustomGrid.create({"map": source} | given).named("map")
         if (world := _array_world(source, name, given)) is not None:
@@ -75,7 +73,9 @@ def _reading(source: Any) -> Iterator[tuple[Any, str]]:
     try:
         if not path.is_file():
             raise QtrailError("It is not a file." if path.exists() else "There is no such file.")
-        yield path, path.name
+        if is_model_file(path):
+            raise QtrailError("It is a saved model, not a world or a log. Evaluate or load it.")
+        yield _load_arrays(path) if _suffix(path) in (".npy", ".npz") else path, path.name
     except QtrailError as error:
         raise QtrailError(f"{source}: {error}") from None
     except UnicodeError:
@@ -99,7 +99,7 @@ def _load_arrays(path: Path) -> Any:
 
 
 def _array_world(source: Any, name: str, given: dict[str, Any]) -> World | None:
-    if isinstance(source, Path) or _is_frame(source) or _records(source):
+    if isinstance(source, Path) or is_table(source):
         return None
     from qtrail.files import arrays
 
@@ -117,33 +117,16 @@ def _is_row(value: Any) -> bool:
     return getattr(value, "ndim", None) == 1
 
 
-def _is_frame(source: Any) -> bool:
-    return hasattr(source, "columns")
-
-
-def _records(source: Any) -> bool:
-    """Whether it is a table in plain Python: a dictionary of columns, or one for each row."""
-    if isinstance(source, Mapping):
-        return is_header(list(map(str, source)))
-    return isinstance(source, list | tuple) and len(source) > 0 and isinstance(source[0], Mapping)
-
-
 def _cells(source: Any, options: TableOptions) -> Cells | None:
     """None for the formats whose columns come with names and types."""
-    if isinstance(source, Path):
-        if _suffix(source) in _WORKBOOKS:
-            return workbook_cells(source, options)
-        return None if _suffix(source) in _JSON + _PARQUET else text_cells(source)
-    if hasattr(source, "itertuples"):  # pandas, whose index holds a matrix's labels.
-        names = [*source.index.names, *source.columns]
-        if not is_header(list(map(str, names))):
-            numbered = type(source.index).__name__ == "RangeIndex"
-            top = [*source.columns] if numbered else ["", *source.columns]
-            return value_cells([top, *source.itertuples(index=not numbered)], options)
-    return None
+    if not isinstance(source, Path):
+        return matrix_cells(source, options)
+    if _suffix(source) in _WORKBOOKS:
+        return workbook_cells(source, options)
+    return None if _suffix(source) in _JSON + _PARQUET else text_cells(source)
 
 
-def _map_rows(cells: Cells) -> list[str]:
+def _map_rows(cells: Cells) -> str | list[str]:
     """The rows, if they look more like tiles than like rewards or words."""
     with cells.open() as stream:
         start = stream.read(10_000)
@@ -153,10 +136,16 @@ def _map_rows(cells: Cells) -> list[str]:
     letters_alone = cells.separator == " " and not any(map(str.isdigit, marks))
     if not letters_alone and 2 * sum(letter in _TILES for letter in marks) <= len(marks):
         return []
-    if cells.separator != " ":
-        return ["".join(row) for row in cells.rows()]
-    with cells.open() as stream:
-        return stream.read().splitlines()
+    if cells.separator == " ":
+        with cells.open() as stream:
+            return stream.read()
+    rows = [[cell.strip() for cell in row] for row in cells.rows()]
+    used = [at for row in rows for at, cell in enumerate(row) if cell]
+    inside = slice(min(used, default=0), max(used, default=0) + 1)
+    for number, row in enumerate(rows, 1):
+        if any(row) and not all(row[inside]):
+            raise QtrailError(f"Line {number} of the map has an empty cell. Write . for floor.")
+    return ["".join(row) for row in rows]
 
 
 def _table(tables: Reader, source: Any, cells: Cells | None) -> Source:
@@ -169,25 +158,4 @@ def _table(tables: Reader, source: Any, cells: Cells | None) -> Source:
     if _suffix(source) in _JSON:
         with open_text(source) as stream:
             return tables.json(stream)
-    if _is_frame(source):
-        named_index = hasattr(source, "reset_index") and any(
-            name is not None and name not in source.columns for name in source.index.names
-        )
-        return tables.frame(source.reset_index() if named_index else source)
-    if not _records(source):
-        raise QtrailError(f"A log is a file, a data frame or a list of dictionaries. {FORM}")
-    return tables.json(_as_json_lines(source))
-
-
-def _as_json_lines(records: Any) -> io.StringIO:
-    if isinstance(records, Mapping):
-        try:
-            rows = zip(*records.values(), strict=True)
-            records = [dict(zip(records, row, strict=True)) for row in rows]
-        except (TypeError, ValueError):
-            raise QtrailError("The columns must be lists of one length.") from None
-
-    def plain(value: Any) -> Any:
-        return value.tolist() if hasattr(value, "tolist") else str(value)
-
-    return io.StringIO("\n".join(json.dumps(record, default=plain) for record in records))
+    return frame_source(tables, source)

@@ -58,7 +58,20 @@ class Evidence:
         step_error = self.deviation(values) / np.sqrt(np.maximum(self.visits, 1))
         if len(states) > MOST_DENSE_STATES:
             # As if the errors along a route all had one sign, which takes one sparse solve.
-            return policy_values(replace(model, reward=step_error[model.pair]), policy, self.gamma)
+            errors = policy_values(
+                replace(model, reward=step_error[model.pair]), policy, self.gamma
+            )
+        else:
+            errors = self._propagated(step_error, policy, states)
+        if self.gamma == 1:
+            return errors
+        # However thin the log, no value lies further off than its rewards could add up to.
+        rewards = np.ptp(np.append(model.reward, 0)) + 2 * np.sqrt(self.reward_variance.max())
+        capped: Floats = np.minimum(errors, rewards / (1 - self.gamma))
+        return capped
+
+    def _propagated(self, step_error: Floats, policy: Ints, states: Ints) -> Floats:
+        model = self.model
         state, action = np.divmod(model.pair, model.n_actions)
         taken = (action == policy[state]) & ~model.terminated
         place = np.searchsorted(states, [state[taken], model.next_state[taken]])

@@ -23,5 +23,5 @@ for _ in range(5000):
     learner.observe(temperature, reward=-abs(temperature - 20))
 
 policy = learner.policy
-for degrees in (18, 19, 21, 22):
+for degrees in (18.5, 19.5, 20.5, 21.5):
     print(f"At {degrees} degrees: {policy.act(degrees)}")

@@ -102,6 +102,11 @@ def test_given_ranges_need_no_random_play():
     assert env.seeds == []
 
 
+def test_a_policys_world_has_room_for_more_states_than_that_policy_saw():
+    model = qt.train(Scripted(spaces.Discrete(10**12), range(100)), EXACT, steps=3)[0]
+    assert (len(model.q), len(qt.train(model.world, EXACT, steps=50)[0].q)) == (5, 52)
+
+
 def test_first_seen_states_stop_at_their_limit_with_the_runs_kept():
     world = qt.world(Scripted(spaces.Discrete(10**12), range(100)), max_states=10)
     with pytest.raises(qt.TrainingError, match=r"step 10 .*max_states") as stopped:

@@ -11,7 +11,7 @@ from qtrail.core.settings import check_count
 from qtrail.core.spaces import Labels, Space
 from qtrail.results.learner import Learner
 from qtrail.results.policy import Policy
-from qtrail.results.runs import Runs, Trained
+from qtrail.results.runs import Runs
 from qtrail.worlds.outside import OutsideWorld
 
 
@@ -57,7 +57,7 @@ def learner(
     elif isinstance(world, Runs | Policy):
         if agent is not None:
             raise QtrailError("A trained model keeps its agent. Leave out the other.")
-        world, agent = (world.run if isinstance(world, Trained) else world).world, world
+        world, agent = world.world, world
     made = as_world(world)
     if isinstance(agent, Runs) and len(agent) > 1:
         raise QtrailError(f"These are {len(agent)} runs. Pick one, as in runs[0].")

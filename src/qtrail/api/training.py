@@ -22,6 +22,7 @@ from qtrail.training import plan
 from qtrail.training.batch import Batch
 from qtrail.training.driver import Driver
 from qtrail.views.progress import progress_bar
+from qtrail.worlds.outside import OutsideWorld
 
 
 def train(
@@ -96,6 +97,8 @@ def begin(
     world: World, agent: Any, gamma: float | None, seeds: Any, seed: Any, transfer: bool = False
 ) -> tuple[World, Batch]:
     """Fresh runs of an agent, or a copy of earlier ones and the world as they number it."""
+    if isinstance(world, OutsideWorld) and world.origin is not None:
+        world = world.origin  # A policy's own world has room only for the states that it saw.
     if not isinstance(agent, Runs | Policy):
         chosen = plan.check_seeds(1 if seeds is None else seeds, 0 if seed is None else seed)
         return world, Batch.start(world, as_agent(agent), plan.check_gamma(world, gamma), chosen)

@@ -77,6 +77,8 @@ def policy_and_world(
     if not saved and world is None:
         made = make_world(source, options)
         return make_policy(made, agent or "q-learning", settings, **training), made
+    if not saved:
+        raise QtrailError(f"With two arguments, the first must be a saved model. {source} is none.")
     model = api.load(path)
     if agent or settings or any(training.get(name) is not None for name in ("steps", "episodes")):
         raise QtrailError(

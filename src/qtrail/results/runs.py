@@ -177,7 +177,7 @@ class Runs(Shown):
         return self[0].plot_policy(ax)
 
     def no_reward_note(self) -> str | None:
-        unrewarded = int((~self.batch.ledger["reward_seen"]).sum())
+        unrewarded = int((~self.batch.ledger["reward_seen"] & (self.steps > 0)).sum())
         if not unrewarded or not self.agent.greedy:
             return None
         who = "in any run" if unrewarded == len(self) else f"in {unrewarded} of {len(self)} runs"

@@ -20,6 +20,7 @@ class OutsideWorld(World):
     known_legal: Bools | None = None
     has_success: bool = False
     stands_for: str | None = None  # The signature of the compiled world that was saved as this.
+    origin: World | None = None  # The world of which this is one run's view.
 
     @property
     def rules(self) -> WorldRules:
@@ -63,7 +64,7 @@ class OutsideWorld(World):
             seen = per_run["seen"][0]
             states = FirstSeen(states.of, seen[: np.count_nonzero(seen) + 1])
         legal = per_run["legal"][0, : states.size] if self.masked else self.legal
-        return replace(self, states=states, known_legal=legal)
+        return replace(self, states=states, known_legal=legal, origin=self)
 
     def same_as(self, other: World) -> bool:
         return self is other or self.stands_for == other.signature

@@ -89,16 +89,18 @@ def _live(
         raise QtrailError(f"{name}: {error}") from error.__cause__
     if isinstance(actions, Numbers):
         actions = Numbers(actions.size, actions.start, compiled.action_names(env))
-    count = "" if isinstance(states, FirstSeen) else f"{states.size:,} "
-    numbering = "" if count else ", numbered as they are first seen"
+    first_seen = isinstance(states, FirstSeen)
+    numbering = (
+        "states numbered as they are first seen" if first_seen else f"{states.size:,} states"
+    )
     return LiveWorld(
         name=name,
         options=options | chosen.changed(),
         states=states,
         actions=actions,
         step_limit=compiled.step_limit(env),
-        board=compiled.board_of(env) if count else None,
-        description=f"A Gymnasium environment, stepped live. It has {count}states{numbering}.",
+        board=None if first_seen else compiled.board_of(env),
+        description=f"A Gymnasium environment, stepped live, with {numbering}.",
         no_model_reason=f"the environment is stepped live, because {reason}",
         masked=chosen.action_mask,
         make=_remaker(env, source, options),

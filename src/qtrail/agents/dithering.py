@@ -37,7 +37,6 @@ class DitheringPlanner(Planner, Exploring):
     """The base of Dyna and prioritized sweeping."""
 
     tables_type = DitheringTables
-    steps_per_pair = 1000
 
     memory: int | None = setting(
         None, "About how many of a pair's latest outcomes the model holds. Unset, all.", 1, 10**15

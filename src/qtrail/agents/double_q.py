@@ -61,7 +61,9 @@ class DoubleQ(TemporalDifference):
     name = "double-q"
     rules = AgentRules(act, learn, end_episode)
     tables_type = DoubleTables
-    default_schedules = with_alpha_half_life(200)  # Each twin gets only half of the visits.
+    # Each twin gets only half of the visits.
+    default_schedules = with_alpha_half_life(100)
+    steps_per_pair = 12_000
 
     def layout(self, task: Task) -> dict[str, Table]:
         twins = Table((task.n_states, 2, task.n_actions), fill=self.initial_q)

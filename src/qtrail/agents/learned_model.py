@@ -124,7 +124,7 @@ class Planner(Agent):
     """The base of agents that learn a model and plan with it."""
 
     lanes = 1
-    steps_per_pair = 200
+    steps_per_pair = 1000
 
     def layout(self, task: Task) -> dict[str, Table]:
         pairs = (task.n_states, task.n_actions)

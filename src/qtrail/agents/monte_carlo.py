@@ -65,7 +65,9 @@ class MonteCarlo(Episodic):
     name = "monte-carlo"
     rules = AgentRules(act, learn, settle_episode)
     tables_type = MonteCarloTables
-    default_schedules = with_alpha_half_life(5)  # Whole returns are noisy.
+    # Whole returns are noisy.
+    default_schedules = with_alpha_half_life(10)
+    steps_per_pair = 12_000
 
     def trail_length(self, task: Task) -> int:
         return _FIRST_TRAIL

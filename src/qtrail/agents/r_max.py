@@ -30,6 +30,5 @@ class RMax(HopefulPlanner):
 
     name = "r-max"
     rules = hopeful_rules(believe, is_news)
-    steps_per_pair = 1000
 
     known_after: int = setting(60, "Tries after which a state and action is known.", 1, 10**15)

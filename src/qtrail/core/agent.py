@@ -7,6 +7,8 @@ from typing import ClassVar, NamedTuple, TypeAlias
 
 from qtrail.core.arrays import Floats, Record, Table, Tables
 from qtrail.core.compile import rule
+from qtrail.core.errors import QtrailError
+from qtrail.core.reasons import Reasons
 from qtrail.core.settings import Settings
 
 # Whether each action is allowed. Its length is the number of actions, and where all are always
@@ -70,6 +72,10 @@ class Agent(Settings, ABC):
     def grow(self, tables: Tables) -> Tables:
         """Larger tables with the same content. Needed only if `learn` can return NEEDS_ROOM."""
         raise NotImplementedError
+
+    def explain(self, tables: Tables, task: Task, state: int) -> Reasons:
+        """Why the first run would act as it does in a state."""
+        raise QtrailError(f"{self.name} keeps values and no reasons. The brain can explain itself.")
 
     def ablations(self) -> list["Agent"]:
         """This agent without the advantages that its rivals lack. Comparisons show these too."""

@@ -40,7 +40,7 @@ def rule(function: Callable[P, R]) -> Callable[P, R]:
 
 def subroutine(function: Callable[P, R]) -> Callable[P, R]:
     """A rule that is long or rarely called, and so is compiled once instead of merged."""
-    _rules[function] = {}
+    _rules[function] = {"forceinline": False}  # Unsaid, it would inherit its caller's.
     return function
 
 

@@ -9,14 +9,17 @@ from qtrail.agents.brain import memory
 from qtrail.agents.brain.beliefs import believe
 from qtrail.agents.brain.connections import connect, note_arrival
 from qtrail.agents.brain.decoding import decode
+from qtrail.agents.brain.effects import fit_effects
+from qtrail.agents.brain.explaining import explain
 from qtrail.agents.brain.memory import BrainTables, one_brain
 from qtrail.agents.brain.planning import MOST_CREDIT, back_up, think
-from qtrail.agents.brain.review import links_needed, refresh, review, review_soon
+from qtrail.agents.brain.review import links_needed, links_per_step, refresh, review, review_soon
 from qtrail.agents.choice import epsilon_greedy
 from qtrail.agents.links import FIRST_CAPACITY, doubled
 from qtrail.core.agent import DIVERGED, LEARNED, NEEDS_ROOM, Agent, AgentRules, Legal, Task
 from qtrail.core.arrays import Floats, Record, Table
 from qtrail.core.compile import rule, whole
+from qtrail.core.reasons import Reasons
 from qtrail.core.settings import setting
 
 # Exploring needs nearer goals to be worth more, even where the task does not discount.
@@ -26,25 +29,33 @@ _LARGEST_REWARD = 1e100  # Its square, over a whole horizon, must stay finite.
 
 
 @rule
-def _meet(brain: BrainTables, state: int, legal: Legal) -> None:
-    """Take in a state on first standing in it."""
+def _meet(brain: BrainTables, state: int, legal: Legal) -> bool:
+    """Take in a state and its legal actions. Returns whether any of that is new."""
     mind, place = brain.mind[0], brain.states[state]
     if not place["known"]:
         place["known"], place["value"], place["announced"] = True, mind["hope"], mind["hope"]
         brain.known[mind["n_known"]] = state
         mind["n_known"] += 1
-        for action in range(len(legal)):
-            brain.pairs[state, action]["legal"] = legal[action]
-        believe(brain, state)
-        back_up(brain, state)
+    news = False
+    for action in range(len(legal)):
+        if legal[action] and not brain.pairs[state, action]["legal"]:
+            brain.pairs[state, action]["legal"] = news = True
+    return news
 
 
 @rule
 def act(tables: BrainTables, run: int, state: int, legal: Legal, rng: Record) -> int:
     brain, here = one_brain(tables, run), whole(state)
-    if brain.mind[0]["beliefs_stale"]:
+    mind = brain.mind[0]
+    if _meet(brain, here, legal):
+        believe(brain, here)
+    # A review's new beliefs wait one step, in which the pool can grow to hold them.
+    if mind["beliefs_stale"]:
         refresh(brain)
-    _meet(brain, here, legal)
+    elif mind["steps"] >= mind["next_review"]:
+        review(brain)
+        if mind["generalise"]:
+            fit_effects(brain)
     think(brain)
     back_up(brain, here)
     return epsilon_greedy(brain.q, legal, 0.0, rng)
@@ -67,31 +78,25 @@ def learn(
     brain, here, there = one_brain(tables, run), whole(state), whole(next_state)
     mind, pair = brain.mind[0], brain.pairs[state, action]
     mind["steps"] += 1
-    brain.states[state]["visits"] += 1
-    news = connect(brain, here, whole(action), reward, there, terminated)
     mind["rewarded"] |= reward != 0
+    brain.states[here]["visits"] += 1
+    news = connect(brain, here, whole(action), reward, there, terminated)
     if there != here:
-        place, depth = brain.states[there], brain.states[here]["depth"] + 1
-        place["depth"] = min(place["depth"], depth) if place["known"] else depth
-        note_arrival(brain, there, reward, terminated)
-    if not terminated:
-        _meet(brain, there, next_legal)
+        note_arrival(brain, there, brain.states[here]["depth"] + 1, reward, terminated)
+    if not terminated and _meet(brain, there, next_legal):
+        believe(brain, there)
+        back_up(brain, there)
     # One more of many equal tries changes little, so beliefs then wait for a few.
-    if news or pair["recheck"] or whole(pair["tries"]) % (1 + whole(pair["tries"]) // 16) == 0:
+    tries = whole(pair["tries"])
+    if news or pair["recheck"] or tries % (1 + tries // 16) == 0:
         believe(brain, here)
         back_up(brain, here)
 
-    if (
-        news
-        and terminated
-        and reward <= 0
-        and (pair["tries"] == 1 or brain.states[there]["arrivals"] == 1)
-    ):
-        mind["lost_episodes"] += 1
-    if news and (terminated or reward > 0 or mind["last_change"] == mind["steps"]):
-        review_soon(brain)
-    if mind["steps"] >= mind["next_review"]:
-        review(brain)
+    if news:
+        ventured = tries == 1 or brain.states[there]["arrivals"] == 1
+        mind["lost_episodes"] += terminated and reward <= 0 and ventured
+        if terminated or reward > 0 or mind["last_change"] == mind["steps"]:
+            review_soon(brain)
     mind["links_wanted"] = links_needed(brain)
     return LEARNED if mind["links_wanted"] < len(brain.links) else NEEDS_ROOM
 
@@ -124,7 +129,7 @@ class Brain(Agent):
         states, actions = task.n_states, task.n_actions
         return {
             "mind": Table((1,), memory.MIND),
-            "links": Table((max(FIRST_CAPACITY, actions + 2),), memory.LINK),
+            "links": Table((max(FIRST_CAPACITY, links_per_step(actions) + 1),), memory.LINK),
             "pairs": Table((states, actions), memory.PAIR),
             "states": Table((states,), memory.STATE),
             "known": Table((states,), np.int64),
@@ -140,7 +145,7 @@ class Brain(Agent):
         for spec in self.specs():
             mind[spec.name] = getattr(self, spec.name)
         mind["gamma"], mind["task_gamma"] = _SEARCH_GAMMA, min(task.gamma, _MOST_PLANNING_GAMMA)
-        mind["hope"], mind["own_way"], mind["credit"] = 1, 1, 0
+        mind["hope"] = mind["own_way"] = mind["wonder"] = 1
         tables.laws["chance"][..., memory.OTHER] = 1
 
     def grow(self, tables: BrainTables) -> BrainTables:
@@ -152,6 +157,9 @@ class Brain(Agent):
         return np.array(
             [decode(one_brain(tables, run), task.gamma) for run in range(len(tables.q))]
         )
+
+    def explain(self, tables: BrainTables, task: Task, state: int) -> Reasons:
+        return explain(one_brain(tables, 0), task.gamma, state)
 
     def ablations(self) -> list[Agent]:
         return [self.create(self.changed() | {"generalise": False})] if self.generalise else []

@@ -20,7 +20,9 @@ def believe(brain: BrainTables, state: int) -> None:
     """Set the chances of the state's links, and each action's doubt."""
     mind = brain.mind[0]
     # With no reward to go by, search far from the start first: goals are seldom next door.
-    behind = 0 if mind["rewarded"] else mind["deepest"] - brain.states[state]["depth"]
+    # That holds only where the way there is sure.
+    searching = not mind["rewarded"] and mind["varied"] == 0
+    behind = mind["deepest"] - brain.states[state]["depth"] if searching else 0
     brain.states[state]["lure"] = math.exp(-_LURE * max(behind, 0))
     if mind["generalise"]:
         examine_walls(brain, state)

@@ -88,9 +88,12 @@ def _weaken_others(brain: BrainTables, pair: Record, happened: int) -> bool:
 
 
 @rule
-def note_arrival(brain: BrainTables, state: int, reward: float, terminated: bool) -> None:
+def note_arrival(
+    brain: BrainTables, state: int, depth: int, reward: float, terminated: bool
+) -> None:
     """What entering a state did is expected from every side that has not been tried."""
     place = brain.states[state]
+    place["depth"] = min(place["depth"], depth) if place["known"] else depth
     place["arrivals"] += 1
     rate = max(1 / place["arrivals"], brain.mind[0]["decrement"])
     news = reward != place["arrival_reward"] or terminated != place["arrival_ending"]

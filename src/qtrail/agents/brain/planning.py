@@ -7,6 +7,7 @@ from qtrail.agents.brain.memory import BrainTables
 from qtrail.core.compile import rule, subroutine, whole
 
 MOST_CREDIT = 300_000  # Backups. A few hundredths of a second, so Ctrl-C stays quick.
+_STEPS_SAVED = 200
 _TOLERANCE = 0.05  # Of one step's discount. Smaller changes are not passed on.
 _BOLDNESS = 0.5  # Standard errors of optimism about the chances.
 
@@ -62,9 +63,8 @@ def back_up(brain: BrainTables, state: int) -> None:
 def think(brain: BrainTables) -> None:
     """Work through the agenda, for as long as this step's allowance and what was saved last."""
     mind = brain.mind[0]
-    mind["credit"] = min(
-        mind["credit"] + mind["thinking"], min(mind["thinking"] * 200, MOST_CREDIT)
-    )
+    most_saved = min(mind["thinking"] * _STEPS_SAVED, MOST_CREDIT)
+    mind["credit"] = min(mind["credit"] + mind["thinking"], most_saved)
     while mind["credit"] > 0 and pending(brain.agenda) > 0:
         mind["credit"] -= 1
         back_up(brain, pop(brain.agenda))

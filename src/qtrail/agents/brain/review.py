@@ -3,8 +3,7 @@
 import math
 
 from qtrail.agents.brain.beliefs import FAINT, believe
-from qtrail.agents.brain.effects import fit_effects
-from qtrail.agents.brain.memory import STAY, BrainTables, evidence
+from qtrail.agents.brain.memory import MOST_EFFECTS, STAY, BrainTables, evidence
 from qtrail.agents.brain.planning import back_up
 from qtrail.core.arrays import Record
 from qtrail.core.compile import rule, subroutine, whole
@@ -14,13 +13,11 @@ _LOSS_TOLERANCE = 0.1  # The share of episodes lost to curiosity at which hope i
 
 @subroutine
 def review(brain: BrainTables) -> None:
-    """Fit the effects and set hope. Beliefs follow in `refresh`, once there is room for them."""
+    """Take stock, and set hope and the time of the next review."""
     mind = brain.mind[0]
     if mind["rewarded"]:
         mind["gamma"] = mind["task_gamma"]
     _take_stock(brain)
-    if mind["generalise"]:
-        fit_effects(brain)
     mind["leisure"] = mind["steps"] / (mind["n_known"] * len(brain.laws))
     mind["wonder"] = 1 + math.log(1 + mind["leisure"])
     mind["hope"] = _hope(brain)
@@ -41,7 +38,7 @@ def review_soon(brain: BrainTables) -> None:
     mind["next_review"] = min(mind["next_review"], mind["last_review"] + _shortest_pause(mind))
 
 
-@subroutine
+@rule
 def refresh(brain: BrainTables) -> None:
     for state in brain.known[: brain.mind[0]["n_known"]]:
         believe(brain, whole(state))
@@ -50,11 +47,16 @@ def refresh(brain: BrainTables) -> None:
 
 
 @rule
+def links_per_step(n_actions: int) -> int:
+    """One connection, and all that can be imagined for a start, a state and its successor."""
+    return 1 + 3 * n_actions * (MOST_EFFECTS + 1)
+
+
+@rule
 def links_needed(brain: BrainTables) -> int:
     """The most links that the pool can hold after the next step."""
     mind = brain.mind[0]
-    per_state = len(brain.laws) * (mind["n_effects"] + 1)
-    needed: int = mind["links_used"] + 3 * per_state + 2
+    needed: int = mind["links_used"] + links_per_step(len(brain.laws))
     if mind["beliefs_stale"]:
         for law in brain.laws:
             for slot in range(mind["n_effects"] + 1):

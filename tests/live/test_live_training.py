@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from live_support import Sabotaged, Scripted, command, command_json, explode
+from PIL import Image, ImageSequence
 from support import run_python
 
 import qtrail as qt
@@ -163,3 +164,21 @@ def test_tables_that_grow_in_other_processes_come_back_whole(monkeypatch):
     apart, together = (qt.train(world, "brain", steps=40, seeds=3, threads=n) for n in (2, 1))
     assert apart.batch.tables.links.shape[1] > 8
     assert np.array_equal(apart.q, together.q)
+
+
+def test_a_gif_shows_the_envs_own_pictures_of_the_episode(tmp_path):
+    class Fading(Scripted):
+        metadata = {"render_modes": ["rgb_array"], "render_fps": 4}  # noqa: RUF012
+
+        def __init__(self, render_mode=None):
+            super().__init__(spaces.Discrete(3), [0, 1, 2])
+            self.render_mode = render_mode
+
+        def render(self):
+            return np.full((4, 6, 3), 100 * self.at, np.uint8)
+
+    gym.register("Fading-v0", Fading)
+    qt.play(np.zeros(3, int), "Fading-v0").save(tmp_path / "a.gif")
+    with Image.open(tmp_path / "a.gif") as gif:
+        greys = [frame.convert("L").getpixel((5, 3)) for frame in ImageSequence.Iterator(gif)]
+    assert greys == [0, 100, 200]

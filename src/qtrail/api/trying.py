@@ -39,8 +39,10 @@ def play(
     policy: Any, world: Any = None, *, seed: int = 0, max_steps: int | None = None
 ) -> Playback:
     """Record one episode, to `.show()` in the terminal or `.save()` as a GIF."""
+    policy = loaded(policy)
     trial = _trial(policy, world, None)
-    return Playback(trial.world, trial.episode(seed, max_steps))
+    episode = trial.episode(seed, max_steps)
+    return Playback(trial.world, episode, lambda copy: Trial(policy, copy).episode(seed, max_steps))
 
 
 def _trial(policy: Any, world: Any, gamma: float | None) -> Trial:

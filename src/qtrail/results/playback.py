@@ -1,5 +1,6 @@
 """One recorded episode, to watch or keep."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -13,6 +14,7 @@ from qtrail.training.rollout import Episode
 class Playback:
     world: World
     episode: Episode
+    replay: Callable[[World], Episode] | None = None  # The same episode, in a copy of the world.
 
     def summary(self) -> dict[str, Any]:
         states, actions = self.world.states, self.world.actions
@@ -42,12 +44,12 @@ class Playback:
         """Write it as a GIF."""
         from qtrail.views.gif import write_gif
 
-        write_gif(self.world, self.episode, Path(path), fps)
+        write_gif(self.world, self.episode, Path(path), fps, self.replay)
 
     def _repr_html_(self) -> str:
         from qtrail.views.gif import gif_html
 
-        return gif_html(self.world, self.episode)
+        return gif_html(self.world, self.episode, self.replay)
 
     def __repr__(self) -> str:
         steps, total = len(self.episode.steps), self.episode.total_return

@@ -15,7 +15,7 @@ from qtrail.views.terminal import number
 from qtrail.views.terminal_policy import MOST_MAP_SIDE, map_text
 
 FPS = Spec("fps", float, low=0.1, high=100)
-_MOST_FRAMES = 300
+MOST_FRAMES = 300
 
 
 class Frame(NamedTuple):
@@ -28,7 +28,7 @@ def frames(world: World, episode: Episode) -> list[Frame]:
     shown, total = [Frame(episode.steps[0].state, "Start")], 0.0
     for count, step in enumerate(episode.steps, 1):
         total += step.reward
-        if count < _MOST_FRAMES or count == len(episode.steps):
+        if count < MOST_FRAMES or count == len(episode.steps):
             action = world.actions.name(step.action)
             caption = (
                 f"Step {count:,}: {action}, reward {number(step.reward)}, return {number(total)}"

@@ -2,10 +2,13 @@
 
 import base64
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import BinaryIO
+from textwrap import fill
+from typing import BinaryIO, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,16 +17,21 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 from PIL import Image
 
-from qtrail.core.errors import QtrailError
+from qtrail.core.arrays import Array
+from qtrail.core.errors import QtrailError, warn
 from qtrail.core.world import World
 from qtrail.files.writing import check_writable, replacing
 from qtrail.training.rollout import Episode
-from qtrail.views.animation import FPS, Frame, frames
+from qtrail.views.animation import FPS, MOST_FRAMES, Frame, frames
 from qtrail.views.figures import COLOURS, literal
 from qtrail.views.maps import draw_layer
+from qtrail.worlds.gym.live import LiveWorld
 
 _LAST_FRAME_MS = 1500
 _MOST_NODES = 16
+_LONGEST_NAME = 14
+
+Replay: TypeAlias = Callable[[World], Episode]  # Plays the same episode in a copy of the world.
 
 
 def check_gif_path(path: Path) -> None:
@@ -32,26 +40,48 @@ def check_gif_path(path: Path) -> None:
     check_writable(path)
 
 
-def write_gif(world: World, episode: Episode, path: Path, fps: float) -> None:
+def write_gif(
+    world: World, episode: Episode, path: Path, fps: float, replay: Replay | None = None
+) -> None:
     check_gif_path(path)
     with replacing(path) as stream:
-        _encode(world, episode, stream, FPS.check(fps))
+        _encode(world, episode, stream, FPS.check(fps), replay)
 
 
-def gif_html(world: World, episode: Episode) -> str:
+def gif_html(world: World, episode: Episode, replay: Replay | None = None) -> str:
     stream = io.BytesIO()
-    _encode(world, episode, stream, 4)
+    _encode(world, episode, stream, 4, replay)
     encoded = base64.b64encode(stream.getvalue()).decode()
     return f'<img alt="One episode" src="data:image/gif;base64,{encoded}">'
 
 
-def _encode(world: World, episode: Episode, stream: BinaryIO, fps: float) -> None:
+def _encode(
+    world: World, episode: Episode, stream: BinaryIO, fps: float, replay: Replay | None
+) -> None:
     shown = frames(world, episode)
-    durations = [1000 / fps] * (len(shown) - 1) + [_LAST_FRAME_MS]
-    images = _images(world, shown)
+    film = _film(world, replay)
+    durations = [1000 / fps] * (len(film or shown) - 1) + [_LAST_FRAME_MS]
+    images = iter(film) if film else _images(world, shown)
     next(images).save(
         stream, "GIF", save_all=True, append_images=images, duration=durations, loop=0
     )
+
+
+def _film(world: World, replay: Replay | None) -> list[Image.Image]:
+    """A live environment's own pictures of the episode, if it has no map and can draw itself."""
+    if not (replay and isinstance(world, LiveWorld) and world.make_filmed and not world.board):
+        return []
+    film: list[Image.Image] = []
+
+    def keep(picture: Array) -> None:
+        film[MOST_FRAMES:] = [Image.fromarray(picture).quantize(64, Image.Quantize.FASTOCTREE)]
+
+    try:
+        replay(replace(world, make=partial(world.make_filmed, keep)))
+    except QtrailError as error:  # Most often, pygame is not installed.
+        warn(f"Drawing a diagram, because {world.name} could not draw itself. {error}")
+        return []
+    return film
 
 
 def _images(world: World, shown: list[Frame]) -> Iterator[Image.Image]:
@@ -103,7 +133,9 @@ def _draw_graph(ax: Axes, world: World, shown: list[Frame]) -> dict[int, tuple[f
     for state, (y, x) in places.items():
         ax.add_patch(Circle((x, y), min(0.15, 2.5 / len(states)), fc="#C9E3F5"))
         if len(states) <= _MOST_NODES:
-            ax.text(1.35 * x, 1.27 * y, literal(world.states.name(state)), ha="center", va="center")
+            name = fill(world.states.name(state), _LONGEST_NAME, max_lines=2, placeholder="…")
+            size = "x-small" if "\n" in name else "medium"
+            ax.text(1.35 * x, 1.27 * y, literal(name), ha="center", va="center", size=size)
     ax.set(xlim=(-1.5, 1.5), ylim=(-1.5, 1.5), aspect="equal")
     ax.set_axis_off()
     return places

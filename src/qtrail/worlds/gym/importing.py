@@ -11,6 +11,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
 
+from qtrail.core.arrays import Array
 from qtrail.core.encoders import Encoder, FirstSeen, Numbers
 from qtrail.core.errors import QtrailError, unknown_name
 from qtrail.core.settings import Settings, setting
@@ -18,6 +19,7 @@ from qtrail.core.world import World
 from qtrail.worlds.catalog import WORLDS
 from qtrail.worlds.gym import compiled
 from qtrail.worlds.gym.exporting import WorldEnv
+from qtrail.worlds.gym.filming import Filmed
 from qtrail.worlds.gym.live import LiveWorld, explained
 from qtrail.worlds.gym.spaces import Encoding, action_space, state_space
 from qtrail.worlds.gym.success import TESTS, success_test
@@ -93,6 +95,11 @@ def _live(
     numbering = (
         "states numbered as they are first seen" if first_seen else f"{states.size:,} states"
     )
+    can_film = isinstance(source, str) and "rgb_array" in env.metadata.get("render_modes", ())
+
+    def make_filmed(keep: Callable[[Array], None]) -> Filmed:
+        return Filmed(_make(source, options | {"render_mode": "rgb_array"}), keep)
+
     return LiveWorld(
         name=name,
         options=options | chosen.changed(),
@@ -104,6 +111,7 @@ def _live(
         no_model_reason=f"the environment is stepped live, because {reason}",
         masked=chosen.action_mask,
         make=_remaker(env, source, options),
+        make_filmed=make_filmed if can_film else None,
         borrowed=env is source,
         success=success_test(env, chosen.success),
     )

@@ -74,6 +74,8 @@ class LiveWorld(OutsideWorld):
     # The user's one instance, which may be hardware: it is never copied or closed.
     borrowed: bool = False
     success: Success | None = None
+    # Makes an environment that gives a picture of each step to the function passed in.
+    make_filmed: Callable[[Callable[[Array], None]], Any] | None = None
 
     @property
     def rules(self) -> WorldRules:

@@ -57,9 +57,10 @@ class ChangingWorld(World):
         before, after = self.before.tables({}), self.after.tables({})
         return Phases(before, after, self.change_at, per_run["clock"], after.legal)
 
-    def in_force(self, per_run: dict[str, Array], run: int) -> World:
-        """The unchanging world in which this run would take its next step."""
-        return self.after if per_run["clock"][run]["steps"] >= self.change_at else self.before
+    def in_force(self, per_run: dict[str, Array] | None = None, run: int = 0) -> World:
+        """The unchanging world in which this run takes its next step, or with no run the last."""
+        early = per_run is not None and per_run["clock"][run]["steps"] < self.change_at
+        return self.before if early else self.after
 
     @property
     def notes(self) -> list[str]:

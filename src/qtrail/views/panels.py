@@ -50,6 +50,7 @@ def plot_panels(panels: Sequence[Panel]) -> "Axes":
             ax.axhline(level, color="0.3", ls=dashes, lw=1, label=label)
         for label, moment in panel.events.items():
             ax.axvline(moment, color="0.6", lw=1, label=label)
+        ax.locator_params(axis="x", nbins=5)  # Room for long numbers of steps.
         ax.set(ylabel=panel.quantity, **panel.style)
         ax.legend(frameon=False, fontsize="small")
     return figure.axes[0]

@@ -10,14 +10,15 @@ from rich.text import Text
 
 from qtrail.views.terminal import heading, number, stack
 
-_RECOMPUTED = "* Not a printed figure: it was computed separately, from the task's definition."
+_RECOMPUTED = "* Only recomputed: worked out separately from the task's definition."
 
 
 def reproduction_view(summary: Mapping[str, Any]) -> RenderableType:
     table = Table("", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for column in ("Published", "Ours", "95% interval"):
-        table.add_column(column, justify="right", no_wrap=True)
     findings = summary["findings"]
+    has_intervals = any(finding["interval"] for finding in findings)
+    for column in ("Published", "Ours", "95% interval" * has_intervals):
+        table.add_column(column, justify="right", no_wrap=True)
     for finding in findings:
         digits, published, interval = finding["digits"], finding["published"], finding["interval"]
         mark = "*" if finding["recomputed"] else " "

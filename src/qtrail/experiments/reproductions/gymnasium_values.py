@@ -14,8 +14,8 @@ _DIGITS = 10
 _QUANTITIES = (
     "V* at 0.9",
     "V* at 0.99",
-    "best return within the step limit",
-    "return of the 0.99 policy within it",
+    "best return in the step limit",
+    "the 0.99 policy's return in it",
 )
 _REFERENCE: list[tuple[str, dict[str, Any], tuple[float, ...]]] = [
     ("FrozenLake-v1", {}, (0.0688909049, 0.5420259320, 0.7441902878, 0.7401648978)),

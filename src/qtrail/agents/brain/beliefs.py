@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from qtrail.agents.brain.connections import link_to
 from qtrail.agents.brain.effects import examine_walls, shared_chance
 from qtrail.agents.brain.memory import OTHER, STAY, BrainTables, chanciness, evidence
@@ -9,6 +11,7 @@ from qtrail.core.arrays import Record
 from qtrail.core.compile import rule, subroutine, whole
 
 FAINT = 0.002  # A smaller shared chance is not worth imagining.
+_IDLE = 0.65  # An action that does nothing in more of the states than this is no plain move.
 _MISFIT = 18.0  # The chi-squared at which a pair's own evidence takes over.
 _PATIENCE = 300.0  # Visits to a state after which an untried action there is half in doubt.
 _LEISURE = 10.0  # The same in steps a pair, for an action that is not expected to end the episode.
@@ -102,20 +105,20 @@ def _doubt_untried(brain: BrainTables, state: int, pair: Record, law: Record) ->
     if not mind["generalise"]:
         pair["doubt"] = pair["risk"] = 1.0
         return
-    spread, walled = 1 - law["chance"][STAY] ** 2, 0.0
+    spread, walled = 1 - np.square(law["chance"][STAY]), 0.0
     for slot in range(len(effects)):
-        spread -= law["chance"][slot] ** 2
+        spread -= np.square(law["chance"][slot])
         walled += law["chance"][slot] * effects[slot]["blocked"] * (1 - effects[slot]["blocked"])
     unknown = law["chance"][OTHER] + mind["own_way"] * max(spread - 2 * law["chance"][OTHER], 0.0)
     # An action that usually does nothing must be for something, somewhere.
-    purpose = max(4 * law["idleness"] - 2.6, 0.0)
+    purpose = max(4 * (law["idleness"] - _IDLE), 0.0)
     visits = brain.states[state]["visits"]
     harmless, index = 1.0, pair["first_out"]
     while index:
         harmless -= brain.links[index]["chance"] * brain.links[index]["ending"]
         index = brain.links[index]["next_out"]
-    idle = mind["leisure"] * mind["leisure"] / _LEISURE**2
-    itch = visits / (visits + _PATIENCE) + harmless * idle / (idle + 1)
+    idle = np.square(mind["leisure"] / _LEISURE)
+    itch = visits / (visits + _PATIENCE) + (harmless > 0.99) * idle / (idle + 1)
     pair["doubt"] = min(unknown + purpose + itch, 1.0)
     pair["risk"] = min((unknown + walled) * mind["own_way"] + (law["chance"][OTHER] == 1), 1.0)
 
@@ -123,40 +126,39 @@ def _doubt_untried(brain: BrainTables, state: int, pair: Record, law: Record) ->
 @rule
 def _doubt_tried(brain: BrainTables, pair: Record, law: Record, borrowed: float) -> None:
     mind, tries = brain.mind[0], pair["tries"]
-    outcomes, index = 0, pair["first_out"]
-    only_fell = only_stayed = True
+    only_ended = only_stayed = True
+    index = pair["first_out"]
     while index:
         link = brain.links[index]
         if evidence(link) > 0:
-            outcomes += 1
-            only_fell &= link["ending"] == 1
+            only_ended &= link["ending"] == 1
             only_stayed &= link["slot"] == STAY and link["ending"] == 0
         index = link["next_out"]
+    edge = walled = 0.0  # The chance of a wall beforehand, and what this state's tries have added.
+    for slot in range(mind["n_effects"]):
+        effect = brain.effects[slot]
+        edge += law["chance"][slot] * effect["prior"]
+        walled += (law["chance"][slot] > FAINT) * max(effect["blocked"] - effect["prior"], 0.0)
 
-    # Where chance has never been seen, an ending is taken at its word and not risked again.
-    sure = only_fell and mind["varied"] == 0 and mind["reward_noise"] == 0
-    unseen = 0.0 if sure else chanciness(mind) * mind["wonder"] / (tries + 1) ** 2
-    pair["doubt"] = min(
-        (1 - pair["trust"]) * unseen + pair["trust"] * law["chance"][OTHER] / (tries + 1), 1.0
-    )
+    # What rests on this pair's few tries may have missed an outcome. But where chance has never
+    # been seen, an ending is taken at its word and not risked again.
+    sure = only_ended and mind["varied"] == 0 and mind["reward_noise"] == 0
+    missed = 0.0 if sure else chanciness(mind) * mind["wonder"] / np.square(tries + 1)
+    own = min(1 - pair["trust"] + walled, 1.0)
+    pair["doubt"] = min(own * missed + pair["trust"] * law["chance"][OTHER] / (tries + 1), 1.0)
     pair["risk"] = 0.0
     pair["error"] = mind["wonder"] / (tries + min(borrowed, law["support"] / 2))
     noise = (pair["reward_squares"] + mind["reward_noise"]) / tries
     pair["reward_bonus"] = math.sqrt(noise * mind["wonder"] / tries)
-    pair["recheck"] = only_stayed and _wall_may_have_gone(brain, pair, law)
+    pair["recheck"] = only_stayed and _wall_may_have_gone(mind, pair, law, edge)
 
 
 @rule
-def _wall_may_have_gone(brain: BrainTables, pair: Record, law: Record) -> bool:
+def _wall_may_have_gone(mind: Record, pair: Record, law: Record, edge: float) -> bool:
     """Walls are tried again: at once after a change, else ever more rarely as they hold."""
-    mind = brain.mind[0]
-    wait = 2 * mind["n_known"] * math.sqrt(pair["tries"])
     # Where shifts are always blocked, as at the edge of a map, it is hardly worth the walk.
-    edge = 0.0
-    for slot in range(mind["n_effects"]):
-        edge += law["chance"][slot] * brain.effects[slot]["prior"]
-    wait /= (1.01 - edge) ** 2
-    if law["idleness"] > 0.65 and law["stays"] > 4:  # It seldom does anything, so this is no wall.
+    wait = 2 * mind["n_known"] * math.sqrt(pair["tries"]) / np.square(1.01 - edge)
+    if law["idleness"] > _IDLE and law["stays"] > 4:  # It seldom does anything, so this is no wall.
         wait *= 20 * pair["tries"]
     elif pair["last_tried"] < mind["last_change"] and edge < 0.7:
         return True

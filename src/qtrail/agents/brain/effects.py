@@ -7,6 +7,8 @@ tried against a wall teaches nothing false.
 
 import math
 
+import numpy as np
+
 from qtrail.agents.brain.connections import slot_of
 from qtrail.agents.brain.memory import (
     MOST_EFFECTS,
@@ -183,7 +185,7 @@ def _count_evidence(brain: BrainTables, with_walls: bool) -> None:
                 room += repeats * spread * (1 - 1 / pair["tries"])
     if with_walls:
         # Frequencies stray from the shared chances by spread * (own_way + (1 - own_way) / tries).
-        assumed = (1 - chanciness(mind)) ** 2
+        assumed = np.square(1 - chanciness(mind))
         mind["own_way"] = min(max((excess + assumed) / (room + 1), 0.002), 1.0)
         if mind["varied"] == 0:  # Without chance, one try is all there is to know.
             mind["own_way"] = 1.0
@@ -205,9 +207,9 @@ def _count_walls(brain: BrainTables, state: int) -> None:
 def _departure(brain: BrainTables, pair: Record, law: Record) -> tuple[float, float]:
     """The squared distance of a pair's frequencies from the shared chances, and their spread."""
     effects = brain.effects[: brain.mind[0]["n_effects"]]
-    squares = stay_chance(law, effects) ** 2
+    squares = np.square(stay_chance(law, effects))
     for slot in range(len(effects)):
-        squares += shared_chance(law, effects, slot) ** 2
+        squares += np.square(shared_chance(law, effects, slot))
     distance, index = squares, pair["first_out"]
     while index:
         link = brain.links[index]

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from qtrail.agents.exploration import Exploring, act, end_episode
+import numpy as np
+
+from qtrail.agents.exploration import EXPLORATIONS, Exploring, act, end_episode
 from qtrail.agents.schedules import DEFAULT_SCHEDULES, next_rate
 from qtrail.core.agent import DIVERGED, LEARNED, Task
 from qtrail.core.arrays import Array, Floats, Table, Tables
@@ -58,6 +60,13 @@ class TemporalDifference(Exploring, _StepSize):
 
     tables_type: ClassVar[Callable[..., Tables]] = QTables
     default_schedules = DEFAULT_SCHEDULES
+
+    def vouches_for(self, tables: Tables) -> bool:
+        holds_steps = "trail" in tables._fields
+        as_set = tables.parameters["exploration"] == list(EXPLORATIONS).index(self.exploration)
+        finite = all(np.isfinite(table).all() for table in tables if table.dtype.kind == "f")
+        rates = [tables.parameters[rate].tolist() for rate in self.default_schedules]
+        return not holds_steps and as_set.all() and finite and bool(np.isfinite(rates).all())
 
     def layout(self, task: Task) -> dict[str, Table]:
         return super().layout(task) | {"pair_visits": Table((task.n_states, task.n_actions))}

@@ -12,8 +12,10 @@ from qtrail.experiments.compare import TARGET, Comparison, Entry, Terms, run_com
 from qtrail.experiments.energy import DEFAULT_WATTS, WATTS
 from qtrail.training import plan
 from qtrail.training.batch import DEFAULT_TARGET
+from qtrail.worlds.gym.live import LiveWorld
 
 _COMPARE_EPISODES = 500
+_SEEDS, _LIVE_SEEDS = 100, 10  # A live environment steps hundreds of times slower.
 
 
 def compare(
@@ -23,7 +25,7 @@ def compare(
     gamma: float | None = None,
     steps: float | None = None,
     episodes: float | None = None,
-    seeds: int | Iterable[int] = 100,
+    seeds: int | Iterable[int] | None = None,
     seed: int = 0,
     threads: int | None = None,
     target: float = DEFAULT_TARGET,
@@ -42,10 +44,11 @@ def compare(
         episodes = episodes if steps or episodes else _COMPARE_EPISODES
         entries = [Entry(as_agent(each), steps, episodes) for each in agent_list(agents)]
     world = as_world(benchmark.WORLD if world is None else world)
+    default_seeds = _LIVE_SEEDS if isinstance(world, LiveWorld) else _SEEDS
     terms = Terms(
         world,
         plan.check_gamma(world, gamma),
-        plan.check_seeds(seeds, seed),
+        plan.check_seeds(default_seeds if seeds is None else seeds, seed),
         plan.check_threads(threads),
         TARGET.check(target),
         WATTS.check(watts),

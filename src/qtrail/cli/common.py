@@ -30,10 +30,10 @@ def make_world(source: str, options: list[str] | None) -> World:
     if ":" in source and "" not in sys.path:  # For module:Id, as under python -m.
         sys.path.append("")
     written = assignments(options or ())
-    return api.world(source, **{name: _typed(text) for name, text in written.items()})
+    return api.world(source, **{name: typed(text) for name, text in written.items()})
 
 
-def _typed(text: str) -> Any:
+def typed(text: str) -> Any:
     """A number, truth value or list where the text spells one, as Gymnasium's options need."""
     try:
         return json.loads(
@@ -85,13 +85,16 @@ def policy_and_world(
             f"{source} is used as it was saved, so it takes no agent, settings or budget. To "
             f"train it further: qtrail train --resume {source}"
         )
-    if isinstance(model, Runs):
-        if len(model) > 1:
-            print(
-                f"Using the first of {len(model):,} runs, seed {model.seeds[0]}.", file=sys.stderr
-            )
-        model = model[0]
-    return model, world_for(model, world, options)
+    policy = first_run(model)
+    return policy, world_for(policy, world, options)
+
+
+def first_run(model: Policy | Runs) -> Policy:
+    if not isinstance(model, Runs):
+        return model
+    if len(model) > 1:
+        print(f"Using the first of {len(model):,} runs, seed {model.seeds[0]}.", file=sys.stderr)
+    return model[0]
 
 
 def world_for(model: Policy | Runs, source: str | None, options: list[str] | None) -> World:

@@ -24,7 +24,9 @@ def compare(
     gamma: flag.Gamma = None,
     steps: flag.Steps = None,
     episodes: flag.Episodes = None,
-    seeds: flag.Seeds = 100,
+    seeds: Annotated[
+        int | None, Option(metavar="N", help="Default: 100, or 10 on a live environment.")
+    ] = None,
     seed: flag.Seed = 0,
     threads: flag.Threads = None,
     target: Annotated[float, Option(metavar="0..1", help="The success rate to reach.")] = 0.8,

@@ -23,6 +23,7 @@ def export(
     """Write a saved model's Q-table and policy as CSV or JSON."""
     from qtrail import api
     from qtrail.api.exporting import exported
+    from qtrail.cli.common import first_run
     from qtrail.files.exports import check_export_path
     from qtrail.files.writing import to_json
     from qtrail.results.runs import Runs
@@ -32,16 +33,13 @@ def export(
         if out.exists() and model.exists() and out.samefile(model):
             raise QtrailError(f"Cannot write {out}: it is the model itself.")
     policy = api.load(model)
-    if isinstance(policy, Runs):
-        seeds = policy.seeds.tolist()
-        if seed is None and len(seeds) > 1:
-            print(f"Using the first of {len(seeds):,} runs, seed {seeds[0]}.", file=sys.stderr)
-        if seed is not None and seed not in seeds:
+    if seed is not None:
+        if not isinstance(policy, Runs):
+            raise QtrailError(f"{model} holds one policy, so there is no seed to choose.")
+        if seed not in policy.seeds:
             raise QtrailError(f"{model} has no run with seed {seed}.")
-        policy = policy[0 if seed is None else seeds.index(seed)]
-    elif seed is not None:
-        raise QtrailError(f"{model} holds one policy, so there is no seed to choose.")
-    table = exported(policy)
+        policy = policy[policy.seeds.tolist().index(seed)]
+    table = exported(first_run(policy))
     if out is not None:
         table.write(out)
         print(f"Wrote {out}", file=sys.stderr)

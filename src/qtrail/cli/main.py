@@ -8,6 +8,7 @@ import typer
 import qtrail
 from qtrail.cli.compare import compare
 from qtrail.cli.evaluate import evaluate
+from qtrail.cli.explain import explain
 from qtrail.cli.export import export
 from qtrail.cli.fit import fit
 from qtrail.cli.listing import list_
@@ -31,6 +32,7 @@ for command in (
     solve,
     evaluate,
     play,
+    explain,
     fit,
     export,
     reproduce,

@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 WorldName = Annotated[
-    str, Argument(metavar="WORLD", help="A built-in world or a Gymnasium id. See: qtrail list")
+    str,
+    Argument(metavar="WORLD", help="A built-in world, a Gymnasium id or a file. See: qtrail list"),
 ]
 AgentName = Annotated[str, Option("--agent", metavar="NAME", help="The learner.")]
 PolicySource = Annotated[

@@ -57,6 +57,7 @@ class Agent(Settings, ABC):
     lanes: ClassVar[int] = 4
     # The default budget is this many steps for each state and action.
     steps_per_pair: ClassVar[int] = 4000
+    has_users_code: ClassVar[bool] = False
 
     @abstractmethod
     def layout(self, task: Task) -> dict[str, Table]:
@@ -72,6 +73,13 @@ class Agent(Settings, ABC):
     def grow(self, tables: Tables) -> Tables:
         """Larger tables with the same content. Needed only if `learn` can return NEEDS_ROOM."""
         raise NotImplementedError
+
+    def vouches_for(self, tables: Tables) -> bool:
+        """Whether tables from a file, of the right shapes, can lead no rule outside an array.
+
+        If not, they go on in a loop that checks every index.
+        """
+        return False
 
     def explain(self, tables: Tables, task: Task, state: int) -> Reasons:
         """Why the first run would act as it does in a state."""

@@ -10,6 +10,7 @@ import importlib.util
 import os
 import threading
 from collections.abc import Callable, Iterator
+from enum import Enum
 from functools import cache, wraps
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, ParamSpec, TypeVar
@@ -20,7 +21,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
-_rules: dict[Callable[..., Any], dict[str, bool]] = {}
+RULES: dict[Callable[..., Any], dict[str, bool]] = {}  # Each with its own options.
 _registered: set[Callable[..., Any]] = set()
 _lock = threading.Lock()
 
@@ -34,13 +35,13 @@ def compiling() -> bool:
 
 def rule(function: Callable[P, R]) -> Callable[P, R]:
     """Mark a function as callable from kernels, and merge it into each caller."""
-    _rules[function] = {"forceinline": True}
+    RULES[function] = {"forceinline": True}
     return function
 
 
 def subroutine(function: Callable[P, R]) -> Callable[P, R]:
     """A rule that is long or rarely called, and so is compiled once instead of merged."""
-    _rules[function] = {"forceinline": False}  # Unsaid, it would inherit its caller's.
+    RULES[function] = {"forceinline": False}  # Unsaid, it would inherit its caller's.
     return function
 
 
@@ -66,10 +67,10 @@ def _compile(function: FunctionType) -> Any:
     from numba.extending import register_jitable
 
     reached: list[Any] = []
-    digest = hashlib.sha256(repr((_OPTIONS, *_describe(function, reached))).encode())
+    digest = fingerprint(function, reached)
     for callee in reached:
-        if callee in _rules and callee not in _registered:
-            register_jitable(**_OPTIONS, no_cfunc_wrapper=True, **_rules[callee])(callee)
+        if callee in RULES and callee not in _registered:
+            register_jitable(**_OPTIONS | RULES[callee], no_cfunc_wrapper=True)(callee)
             _registered.add(callee)
 
     # Numba checks only the kernel's own file for changes, and names cache files and machine-code
@@ -77,18 +78,25 @@ def _compile(function: FunctionType) -> Any:
     named = FunctionType(
         function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
     )
-    named.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:20]}"
+    named.__qualname__ = f"{function.__name__}_{digest}"
+    options = _OPTIONS | RULES.get(function, {})
     try:
-        return numba.njit(named, cache=True, nogil=True, **_OPTIONS)
+        return numba.njit(named, cache=True, nogil=True, **options)
     except RuntimeError:  # No cache folder is writable.
-        return numba.njit(named, nogil=True, **_OPTIONS)
+        return numba.njit(named, nogil=True, **options)
+
+
+def fingerprint(value: Any, reached: list[Any] | None = None) -> str:
+    """A digest of a function and all that it uses. The functions are added to `reached`."""
+    parts = _describe(value, [] if reached is None else reached)
+    return hashlib.sha256(repr((_OPTIONS, *parts)).encode()).hexdigest()[:20]
 
 
 def _describe(value: Any, reached: list[Any]) -> Iterator[object]:
     """Everything that compiling `value` would bake in: code, callees and constants."""
     if isinstance(value, FunctionType):
-        yield value.__module__, value.__qualname__, _rules.get(value)
-        if value not in reached and (value in _rules or not reached):
+        yield value.__module__, value.__qualname__, RULES.get(value)
+        if value not in reached and (value in RULES or not reached):
             reached.append(value)
             for part in (value.__code__, value.__defaults__, *_outside_values(value)):
                 yield from _describe(part, reached)
@@ -96,23 +104,31 @@ def _describe(value: Any, reached: list[Any]) -> Iterator[object]:
         yield value.co_code, value.co_names
         yield from _describe(value.co_consts, reached)
     elif isinstance(value, tuple):
+        yield len(value)
         for item in value:
             yield from _describe(item, reached)
     elif isinstance(value, np.ndarray):
         yield value.dtype, value.shape, value.tobytes()
-    elif isinstance(value, int | float | str | np.generic | None):
+    elif isinstance(value, int | float | complex | str | bytes | np.generic | Enum | None):
         yield value
 
 
 def _outside_values(function: FunctionType) -> Iterator[Any]:
     """The closure cells, globals and module attributes that a function names."""
     yield from (cell.cell_contents for cell in function.__closure__ or ())
-    names = function.__code__.co_names
+    names = list(_names(function.__code__))
     for value in (function.__globals__[name] for name in names if name in function.__globals__):
         if isinstance(value, ModuleType):
             yield from (vars(value)[name] for name in names if name in vars(value))
         else:
             yield value
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
 
 
 @rule

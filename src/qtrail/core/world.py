@@ -4,7 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from qtrail.core.arrays import Array, Bools, Record, Table, Tables
 from qtrail.core.board import Board
@@ -31,6 +31,8 @@ class WorldRules(NamedTuple):
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class World(ABC):
     """A decision problem: what can be seen and done, and the rules that step it."""
+
+    has_users_code: ClassVar[bool] = False
 
     name: str
     states: Space

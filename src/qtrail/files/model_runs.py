@@ -82,6 +82,7 @@ def restore_batch(saved: dict[str, Any], world: World, own_agent: Agent | None) 
         agent, tables = _retired(saved["agent"]), _Values(q)
     curves = shaped(saved["curves"], (runs, CURVE_POINTS), "V", "curves").astype(POINT)
     batch = Batch(agent, task, tables, dict(saved["world_state"]), ledger, curves)
+    batch.trusted = agent.vouches_for(tables)
     is_outline = isinstance(world, OutsideWorld) and world.stands_for is not None
     expect(is_outline or batch.holds_state_of(world), "its world's state has the wrong shape")
     return batch

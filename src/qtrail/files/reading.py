@@ -24,7 +24,7 @@ from qtrail.files.tally import tally
 from qtrail.files.text import open_text
 from qtrail.files.transitions import table_world
 from qtrail.files.world_file import read_world_file
-from qtrail.worlds.custom import CustomGrid
+from qtrail.worlds.described import CustomGrid
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _JSON = (".jsonl", ".ndjson", ".json")

@@ -8,7 +8,7 @@ from qtrail.core.errors import QtrailError
 from qtrail.core.settings import Spec
 from qtrail.core.world import World
 from qtrail.files.text import read_text
-from qtrail.worlds.custom import CustomCorridor, CustomGrid
+from qtrail.worlds.described import CustomCorridor, CustomGrid
 
 _KINDS: dict[str, type[CustomGrid | CustomCorridor]] = {
     "grid": CustomGrid,

@@ -13,7 +13,7 @@ from qtrail.core.errors import QtrailError, TrainingError
 from qtrail.core.world import World
 from qtrail.results.runs import Runs, Trained
 from qtrail.training.batch import UNLIMITED, Batch
-from qtrail.training.engine import make_room
+from qtrail.training.engine import made_safe, make_room
 from qtrail.training.ledger import FINISHED, RUNNING
 from qtrail.training.stepping import build_steps
 from qtrail.worlds.outside import OutsideWorld, checked_mask
@@ -28,7 +28,11 @@ class Learner:
             batch.abandon_episodes()
         batch.allow(None, None)
         batch.ledger["next_check"] = UNLIMITED  # Only the user says when an episode ends.
-        self._choose, self._absorb = build_steps(batch.agent.rules)
+        choose, absorb = build_steps(batch.agent.rules)
+        self._choose, self._absorb = (
+            made_safe(choose, batch, world),
+            made_safe(absorb, batch, world),
+        )
         self._states = world.growing_states(batch.world_state)
         self._masked = isinstance(world, OutsideWorld) and world.masked
         self._legal = batch.world_state["legal"][0] if self._masked else world.legal

@@ -13,6 +13,7 @@ from qtrail.core.agent import Agent
 from qtrail.core.arrays import Floats, Ints
 from qtrail.core.errors import QtrailError
 from qtrail.core.world import World
+from qtrail.results.explanation import Explanation
 from qtrail.results.policy import Policy, greedy_policy, shortfall, uniform_chances
 from qtrail.results.shown import Shown
 from qtrail.results.solution import best_success, quick_best_success
@@ -248,6 +249,11 @@ class Trained(Policy):
     @property
     def agent(self) -> Agent:
         return self.run.agent
+
+    def explain(self, observation: Any) -> Explanation:
+        """What the agent expects of each action there, how sure it is, and the route it plans."""
+        state, batch = self.world.states.index(observation), self.run.batch
+        return Explanation(self.world, state, self.agent.explain(batch.tables, batch.task, state))
 
     def summary(self) -> dict[str, Any]:
         return self.run.summary() | {"training_seconds": None, "compile_seconds": None}

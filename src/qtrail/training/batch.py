@@ -31,6 +31,7 @@ class Batch:
     ledger: Array  # One RUN a run.
     curves: Array  # (runs, CURVE_POINTS) of POINT.
     learning: bool = True  # If not, the runs only follow a policy.
+    trusted: bool = True  # If not, its tables are from a file and could hold any index.
 
     @classmethod
     def start(

@@ -67,7 +67,7 @@ class Driver:
         log: Log | None = None,
     ) -> None:
         self.batch, self.effort = batch, Effort()
-        self._world, self._engine = world, Engine(batch.agent, world, log)
+        self._world, self._engine = world, Engine(batch, world, log)
         self._threads = min(threads, len(batch)) if log is None else 1
         self._progress = progress or (lambda share: None)
         self._checkpoint = checkpoint
@@ -171,7 +171,11 @@ class Driver:
         status = self.batch.ledger["status"]
         started, cpu_started = time.perf_counter(), _thread_time()
         while (share := _take(shares)) and not self._stop[0]:
-            self._call(*share, rounds)
+            try:
+                self._call(*share, rounds)
+            except BaseException:
+                self._stop[0] = True
+                raise
             statuses = set(status[slice(*share)].tolist())
             if statuses & _FAULTS.keys():
                 self._stop[0] = True

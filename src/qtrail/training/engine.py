@@ -1,9 +1,15 @@
 """The compiled loop for one agent and one world, ready to be called on a batch."""
 
+from collections.abc import Callable
+from typing import Any, TypeVar
+
 import numpy as np
 
-from qtrail.core.agent import NEEDS_ROOM, Agent
+from qtrail.core.agent import NEEDS_ROOM
 from qtrail.core.arrays import Bools, Tables
+from qtrail.core.compile import compiling
+from qtrail.core.errors import QtrailError
+from qtrail.core.guarding import guarded, readable
 from qtrail.core.spaces import Space
 from qtrail.core.world import World
 from qtrail.training.batch import Batch
@@ -11,11 +17,14 @@ from qtrail.training.loop import MOST_UNROLLED_ACTIONS, build_loop
 from qtrail.training.recording import TAPE_LENGTH, TRANSITION, Log, Recorded, recorded
 from qtrail.worlds.gym.live import LiveWorld
 
+R = TypeVar("R")
+
 
 class Engine:
     """With a `log`, it must be called for one run at a time."""
 
-    def __init__(self, agent: Agent, world: World, log: Log | None = None) -> None:
+    def __init__(self, batch: Batch, world: World, log: Log | None = None) -> None:
+        agent = batch.agent
         self.stop: Bools = np.zeros(1, bool)
         self.log = log
         # Unrolling pays only where steps are short, and costs a compilation for each action count.
@@ -23,7 +32,7 @@ class Engine:
         short_steps = agent.lanes > 1 and log is None and not isinstance(world, LiveWorld)
         rules = world.rules if log is None else recorded(world.rules)
         unrolled = world.actions.size * (few_actions and short_steps)
-        self._advance = build_loop(agent.rules, rules, unrolled)
+        self._advance = made_safe(build_loop(agent.rules, rules, unrolled), batch, world)
         self._tape = np.zeros(0 if log is None else TAPE_LENGTH, TRANSITION)
 
     def advance(
@@ -37,6 +46,26 @@ class Engine:
         self._advance(*arrays, first, last, batch.agent.lanes, rounds)
         if self.log is not None:
             self.log(self._tape[: world.used[0]], states)
+
+
+def made_safe(trusting: Callable[..., R], batch: Batch, world: World) -> Callable[..., R]:
+    """A kernel as this batch needs it: checked and explained wherever outsiders had a hand."""
+    users_code = batch.agent.has_users_code or world.has_users_code
+    if batch.trusted and not users_code:
+        return trusting
+    compiled = trusting if batch.trusted else guarded(trusting)
+
+    def call(*arguments: Any) -> R:
+        try:
+            return compiled(*arguments)
+        except QtrailError:
+            raise
+        except Exception as error:
+            if not users_code:
+                raise QtrailError(f"The loaded model is damaged: {error}.") from error
+            raise readable(error) from (None if compiling() else error)
+
+    return call
 
 
 def make_room(batch: Batch) -> None:

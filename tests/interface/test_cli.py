@@ -84,7 +84,7 @@ def test_train_solve_and_evaluate():
     assert trained["q"][3] == pytest.approx([None, 400, 256, None, 400, None])
     lake = ("FrozenLake-v1", "--option", "is_slippery=False")
     assert document("solve", *lake, "--gamma", 0.9)["value"] == pytest.approx(0.59049)
-    assert "S↓" in printed("solve", *lake)
+    assert " H  →  →  G" in printed("solve", *lake)
     assert document("evaluate", "minefield", "--agent", "optimal")["mean_return"] == 94
 
 

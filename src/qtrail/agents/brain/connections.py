@@ -65,7 +65,10 @@ def connect(
 
 @rule
 def _weaken_others(brain: BrainTables, pair: Record, happened: int) -> bool:
-    """Each miss costs the decrement times its surprise, so a rare outcome keeps its connection."""
+    """A miss of an outcome expected with chance p costs decrement * p * -log(1 - p).
+
+    So a sure connection breaks within a few misses, while a rare danger's hardly fades at all.
+    """
     broke = False
     index = pair["first_out"]
     while index:
@@ -73,7 +76,8 @@ def _weaken_others(brain: BrainTables, pair: Record, happened: int) -> bool:
         if index != happened and link["count"] > 0:
             believed = evidence(link) > 0
             expected = max(link["expected"], link["count"] / (pair["tries"] + 1))
-            surprise = min(-math.log(1 - expected + 1e-9), _MOST_SURPRISE) if believed else 1.0
+            surprise = expected * min(-math.log(1 - expected + 1e-9), _MOST_SURPRISE)
+            surprise = surprise if believed else 1.0
             link["permanence"] = max(
                 link["permanence"] - brain.mind[0]["decrement"] * surprise, 0.0
             )

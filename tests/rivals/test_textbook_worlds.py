@@ -113,3 +113,19 @@ def test_gem_grid_pays_ten_less_the_distance():
     board = best.world.board
     layer, row, column = board.locate(best.world.states.index((3, 0, 1, 2)))
     assert (row, column, board.tiles(layer)[1, 2]) == (3, 0, "*")
+
+
+@pytest.mark.parametrize(("steps", "path"), [(20_000, 10), (60_000, 16)])
+def test_a_run_is_judged_on_the_map_that_it_has_reached(steps, path):
+    world = qt.world("blocking-maze", change_at=20_001)
+    runs = qt.train(world, "q-learning:alpha=1:epsilon=1", steps=steps, seeds=2)
+    best = pytest.approx(0.95 ** (path - 1))
+    assert [*runs.value, runs.optimum, runs[1].value, runs[1].optimum] == [best] * 5
+    assert not runs.gap.any()
+    for named in (None, world):
+        tried = qt.evaluate(runs[1], named, episodes=3000)
+        assert (tried.mean_steps, tried.value) == (path, best)
+
+
+def test_the_solution_of_a_changing_maze_is_tried_on_the_map_that_it_solves():
+    assert qt.evaluate(qt.solve("shortcut-maze"), episodes=1).mean_steps == 10

@@ -85,6 +85,10 @@ class World(ABC):
         """The world with what one run has found out about its states and legal actions."""
         return self
 
+    def in_force(self, per_run: dict[str, Array] | None = None, run: int = 0) -> "World":
+        """The unchanging world in which this run takes its next step, or with no run the last."""
+        return self
+
     def adapted_to(self, learned: "World") -> "World":
         """The world with observations numbered as they were in `learned`, if it has that choice."""
         return self

@@ -72,11 +72,13 @@ class Trial:
             world = policy.world if world is None else world.adapted_to(policy.world)
             if world.name != policy.world.name:
                 self.notes.append(f"This policy was made for {policy.world.name}.")
+            if world.in_force() is not world and world.same_as(policy.world):
+                world = policy.judged_in
             gamma = policy.gamma if gamma is None else gamma
             policy = self._behaviour_in(world, policy)
         if world is None:
             raise QtrailError("Say which world to try this policy in.")
-        self.world, self.gamma = world, world.discount(gamma)
+        self.world, self.gamma = world.in_force(), world.discount(gamma)
         self.behaviour = _checked(policy, world)
         for actions in () if self.plan is None else self.plan:
             _checked(actions, world)
@@ -89,7 +91,7 @@ class Trial:
             actions = places_by_label(own.actions, world.actions)
         if states is None or actions is None or policy.chances is not None:
             require_same_spaces(own, world)
-            require_same_map(own, world, "pass its .policy array to try it there")
+            require_same_map(policy.judged_in, world, "pass its .policy array to try it there")
             return policy.behaviour
         chances, advised = uniform_chances(world), policy.policy >= 0
         if unadvised := int(chances.any(axis=1).sum() - advised.sum()):

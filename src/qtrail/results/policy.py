@@ -55,6 +55,11 @@ class Policy(Shown):
         """The actions or the action probabilities, whichever this policy goes by."""
         return self.policy if self.chances is None else self.chances
 
+    @property
+    def judged_in(self) -> World:
+        """The world or, if it changes mid-run, the form of it that this policy is for."""
+        return self.world.in_force()
+
     @cached_property
     def v(self) -> Floats:
         """Each state's value, as the Q-table has it."""
@@ -63,13 +68,14 @@ class Policy(Shown):
     @cached_property
     def value(self) -> float | None:
         """The exact value of following this policy from the start, if the world has a model."""
-        model = self.world.model
+        model = self.judged_in.model
         return None if model is None else start_value(model, self.behaviour, self.gamma)
 
     @property
     def optimum(self) -> float | None:
         """The best value that any policy has from the start."""
-        return None if self.world.model is None else optimal_value(self.world.model, self.gamma)
+        model = self.judged_in.model
+        return None if model is None else optimal_value(model, self.gamma)
 
     @property
     def gap(self) -> float | None:
@@ -124,13 +130,13 @@ class Policy(Shown):
         """Draw each state's value on the map."""
         from qtrail.views.maps import plot_values
 
-        return plot_values(self.world, self.v, self.policy, ax)
+        return plot_values(self.judged_in, self.v, self.policy, ax)
 
     def plot_policy(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the policy as arrows on the map."""
         from qtrail.views.maps import plot_policy
 
-        return plot_policy(self.world, self.behaviour, ax)
+        return plot_policy(self.judged_in, self.behaviour, ax)
 
     def __rich__(self) -> "RenderableType":
         from qtrail.views import terminal
@@ -140,13 +146,13 @@ class Policy(Shown):
     def tables_view(self) -> "RenderableType":
         from qtrail.views.terminal_policy import policy_view
 
-        return policy_view(self.world, self.q, self.behaviour)
+        return policy_view(self.judged_in, self.q, self.behaviour)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} for {self.world.name}, gamma {self.gamma:g}>"
 
 
-def shortfall(values: Floats, optimum: float) -> Floats:
+def shortfall(values: Floats, optimum: float | Floats) -> Floats:
     """optimum - values, with mere rounding counted as no gap."""
     gaps = optimum - values
-    return np.where(np.abs(gaps) <= 1e-10 * abs(optimum), 0.0, gaps)
+    return np.where(np.abs(gaps) <= 1e-10 * np.abs(optimum), 0.0, gaps)

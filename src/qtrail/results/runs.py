@@ -1,7 +1,7 @@
 """What training returns: many runs side by side, and any one of them as a policy."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -12,6 +12,7 @@ import numpy as np
 from qtrail.core.agent import Agent
 from qtrail.core.arrays import Floats, Ints
 from qtrail.core.errors import QtrailError
+from qtrail.core.model import Model
 from qtrail.core.world import World
 from qtrail.results.explanation import Explanation
 from qtrail.results.policy import Policy, greedy_policy, shortfall, uniform_chances
@@ -108,24 +109,39 @@ class Runs(Shown):
     @cached_property
     def value(self) -> Floats | None:
         """The exact value of each run's final policy from the start, if the world has a model."""
-        model = self.world.model
-        if model is None:
+        if self.world.model is None:
             return None
         if not self.agent.greedy:
-            return np.full(len(self), start_value(model, uniform_chances(self.world), self.gamma))
-        return np.array([start_value(model, policy, self.gamma) for policy in self.policy])
+            chances = uniform_chances(self.world)
+            return self._per_model(lambda model: start_value(model, chances, self.gamma))
+        judged = zip(self._models, self.policy, strict=True)
+        return np.array([start_value(model, policy, self.gamma) for model, policy in judged])
+
+    @cached_property
+    def _models(self) -> list[Model]:
+        """The model in force for each run. They differ only in a world that changes mid-run."""
+        per_run = self.batch.world_state
+        return [self.world.in_force(per_run, run).require_model() for run in range(len(self))]
+
+    def _per_model(self, figure: Callable[[Model], float]) -> Floats:
+        figures = {model: figure(model) for model in set(self._models)}
+        return np.array([figures[model] for model in self._models])
+
+    @cached_property
+    def _optima(self) -> Floats:
+        return self._per_model(lambda model: optimal_value(model, self.gamma))
 
     @property
     def optimum(self) -> float | None:
         """The best value that any policy has from the start."""
-        return None if self.world.model is None else optimal_value(self.world.model, self.gamma)
+        return None if self.world.model is None else float(self._optima.max())
 
     @property
     def gap(self) -> Floats | None:
         """How much each run's final policy loses against the optimum."""
         if self.value is None or self.optimum is None:
             return None
-        return shortfall(self.value, self.optimum)
+        return shortfall(self.value, self._optima)
 
     def __len__(self) -> int:
         return len(self.batch)
@@ -254,6 +270,10 @@ class Trained(Policy):
         """What the agent expects of each action there, how sure it is, and the route it plans."""
         state, batch = self.world.states.index(observation), self.run.batch
         return Explanation(self.world, state, self.agent.explain(batch.tables, batch.task, state))
+
+    @property
+    def judged_in(self) -> World:
+        return self.world.in_force(self.run.batch.world_state)
 
     def summary(self) -> dict[str, Any]:
         return self.run.summary() | {"training_seconds": None, "compile_seconds": None}

@@ -58,13 +58,14 @@ class ChangingWorld(World):
         return Phases(before, after, self.change_at, per_run["clock"], after.legal)
 
     def in_force(self, per_run: dict[str, Array] | None = None, run: int = 0) -> World:
-        """The unchanging world in which this run takes its next step, or with no run the last."""
         early = per_run is not None and per_run["clock"][run]["steps"] < self.change_at
         return self.before if early else self.after
 
     @property
     def notes(self) -> list[str]:
-        return [f"Exact values are for the world as it is after step {self.change_at:,}."]
+        return [
+            f"It changes after step {self.change_at:,}. A run is judged on the map it has reached."
+        ]
 
     @property
     def legal(self) -> Bools | None:

@@ -50,10 +50,11 @@ class _ChangingMaze(_Maze):
     change_at: int
 
     def build(self) -> World:
-        note = f"After {self.change_at:,} steps of a run, {self.change}. Exact values are for the"
+        note = f"After {self.change_at:,} steps of a run, {self.change}."
+        more_notes = "This is the map before that.", "Solving is for the map after that."
         before, after = (
-            self._world(_AROUND_THE_WALL.format(wall), f"{note} map {when} that.")
-            for wall, when in zip(self.walls, ("before", "after"), strict=True)
+            self._world(_AROUND_THE_WALL.format(wall), f"{note} {more}")
+            for wall, more in zip(self.walls, more_notes, strict=True)
         )
         after = _with_ways_out(after, before)
         shared = ("name", "options", "states", "actions", "gamma", "step_limit")

@@ -1,6 +1,5 @@
 """Tabular Q-learning in JAX, tuned for a CPU core: jit, vmap, scan, random numbers in blocks."""
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -13,6 +12,7 @@ class Variant(NamedTuple):
 
     lanes: int  # Runs under one vmap; groups of them follow one another.
     unroll: int
+    carries_row: bool  # The current row of Q is carried from step to step, not read again.
 
 
 BLOCK = 1000  # Steps whose random numbers are drawn at once.
@@ -42,6 +42,7 @@ def build(world, *, runs, steps, alpha, epsilon, gamma, variant):
     def step(carry, noise):
         q, state, age, row = carry
         floor, tie_break, slip, start = noise
+        row = row if variant.carries_row else take(q, state)
         # Exploring lowers the floor, so that one argmax over noise serves both cases.
         action = jnp.argmax(jnp.where(row >= row.max() - floor, tie_break, -1))
         outcome = (state * n_actions + action) * width + slip
@@ -56,8 +57,8 @@ def build(world, *, runs, steps, alpha, epsilon, gamma, variant):
         )
         over = ended | (age + 1 >= limit)
         state = jnp.where(over, start, following)
-        # Carrying the next row keeps XLA from copying the table before it writes to it.
-        return (q, state, jnp.where(over, 0, age + 1), take(q, state)), None
+        row = take(q, state) if variant.carries_row else carry[3]
+        return (q, state, jnp.where(over, 0, age + 1), row), None
 
     def draw(key, shape):
         first, second = jax.random.bits(key, (2, *shape), jnp.uint32)
@@ -80,7 +81,7 @@ def build(world, *, runs, steps, alpha, epsilon, gamma, variant):
         carry = q, jnp.full(shape, starts[0]), jnp.zeros(shape, jnp.int32), q[..., 0, :]
         return jax.lax.scan(block, carry, jax.random.split(key, steps // BLOCK))[0][0]
 
-    @partial(jax.jit)
+    @jax.jit
     def train(seed):
         keys = jax.random.split(jax.random.key(seed), runs // variant.lanes)
         return jax.lax.map(group, keys).reshape(runs, n_states, n_actions)

@@ -39,9 +39,15 @@ def textbook_q_learning(world, seed, steps, alpha, epsilon, decay):
     return q, returns
 
 
-@given(st.integers(0, 10**6), st.booleans(), st.floats(0.01, 1), st.floats(0, 1))
-def test_the_kernel_equals_the_textbook_loop(seed, masked, alpha, epsilon):
-    world = random_world(seed, actions=4, masked=masked, step_limit=7, gamma=0.9)
+@given(
+    st.integers(0, 10**6),
+    st.booleans(),
+    st.floats(0.01, 1),
+    st.floats(0, 1),
+    st.sampled_from([2, 4, 6, 9, 12]),
+)
+def test_the_kernel_equals_the_textbook_loop(seed, masked, alpha, epsilon, actions):
+    world = random_world(seed, actions=actions, masked=masked, step_limit=7, gamma=0.9)
     agent = qt.agent("q-learning", alpha=alpha, epsilon=epsilon, epsilon_decay=0.01)
     runs = qt.train(world, agent, steps=300, seed=seed)
     q, returns = textbook_q_learning(world, seed, 300, alpha, epsilon, 0.01)

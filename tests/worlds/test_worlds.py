@@ -38,14 +38,13 @@ def assert_frequencies(samples, chances):
         assert chisquare([counts[key] for key in chances], expected).pvalue > 1e-6
 
 
-def test_the_generator_is_splitmix64():
+def test_the_generator_is_wyrand():
     rng = np.array([1234567], np.uint64).view(STREAM)[0]
     state, expected = 1234567, []
     for _ in range(5):
-        state = bits = (state + 0x9E3779B97F4A7C15) % 2**64
-        bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 % 2**64
-        bits = (bits ^ bits >> 27) * 0x94D049BB133111EB % 2**64
-        expected.append(bits ^ bits >> 31)
+        state = (state + 0xA0761D6478BD642F) % 2**64
+        high, low = divmod(state * (state ^ 0xE7037ED1A0B428DB), 2**64)
+        expected.append(high ^ low)
     assert [draw(rng) for _ in range(5)] == expected
     assert_frequencies([below(rng, 7) for _ in range(5000)], dict.fromkeys(range(7), 1 / 7))
     assert_frequencies([int(4 * uniform(rng)) for _ in range(5000)], dict.fromkeys(range(4), 1 / 4))

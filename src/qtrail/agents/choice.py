@@ -6,11 +6,11 @@ import numpy as np
 
 from qtrail.core.agent import Legal
 from qtrail.core.arrays import Floats, Record
-from qtrail.core.compile import rule
+from qtrail.core.compile import rule, vectorised
 from qtrail.core.rng import HALF_RANGE, draw_halves, scale
 
 
-@rule
+@vectorised
 def best_value(values: Floats, legal: Legal) -> float:
     """The largest value among the legal actions."""
     best = values[0] if legal[0] else -math.inf
@@ -20,7 +20,7 @@ def best_value(values: Floats, legal: Legal) -> float:
     return best
 
 
-@rule
+@vectorised
 def pick_at_least(values: Floats, legal: Legal, floor: float, half: int) -> int:
     """A legal action worth `floor` or more, chosen uniformly by one of `draw_halves`."""
     candidates = 0

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable, Iterator
 from enum import Enum
 from functools import cache, wraps
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, ParamSpec, TypeVar
 
@@ -23,6 +24,7 @@ R = TypeVar("R")
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 RULES: dict[Callable[..., Any], dict[str, bool]] = {}  # Each with its own options.
 _registered: set[Callable[..., Any]] = set()
+_vectorised: set[Callable[..., Any]] = set()
 _lock = threading.Lock()
 
 
@@ -45,6 +47,12 @@ def subroutine(function: Callable[P, R]) -> Callable[P, R]:
     return function
 
 
+def vectorised(function: Callable[P, R]) -> Callable[P, R]:
+    """A rule over (values, legal, ...) that `vectors` has an exact shortcut for."""
+    _vectorised.add(function)
+    return rule(function)
+
+
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function at its first call, so that importing it never loads Numba."""
 
@@ -64,13 +72,12 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 @cache
 def _compile(function: FunctionType) -> Any:
     import numba
-    from numba.extending import register_jitable
 
     reached: list[Any] = []
     digest = fingerprint(function, reached)
     for callee in reached:
         if callee in RULES and callee not in _registered:
-            register_jitable(**_OPTIONS | RULES[callee], no_cfunc_wrapper=True)(callee)
+            _register(callee)
             _registered.add(callee)
 
     # Numba checks only the kernel's own file for changes, and names cache files and machine-code
@@ -86,6 +93,21 @@ def _compile(function: FunctionType) -> Any:
         return numba.njit(named, nogil=True, **options)
 
 
+def _register(function: Callable[..., Any]) -> None:
+    from numba.extending import overload
+
+    from qtrail.core import vectors
+
+    def implementation(*types: Any, **named: Any) -> Any:
+        if function in _vectorised and vectors.apply_to(*types[:2]):
+            shortcut = getattr(vectors, function.__name__)
+            return lambda *arguments: shortcut(*arguments)
+        return function
+
+    options = _OPTIONS | RULES[function] | {"no_cfunc_wrapper": True}
+    overload(function, jit_options=options, strict=False)(implementation)
+
+
 def fingerprint(value: Any, reached: list[Any] | None = None) -> str:
     """A digest of a function and all that it uses. The functions are added to `reached`."""
     parts = _describe(value, [] if reached is None else reached)
@@ -96,6 +118,8 @@ def _describe(value: Any, reached: list[Any]) -> Iterator[object]:
     """Everything that compiling `value` would bake in: code, callees and constants."""
     if isinstance(value, FunctionType):
         yield value.__module__, value.__qualname__, RULES.get(value)
+        if value in _vectorised:
+            yield Path(__file__).with_name("vectors.py").read_bytes()
         if value not in reached and (value in RULES or not reached):
             reached.append(value)
             for part in (value.__code__, value.__defaults__, *_outside_values(value)):

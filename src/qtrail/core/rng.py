@@ -1,4 +1,4 @@
-"""Random numbers that are the same compiled and uncompiled: SplitMix64, one state a stream."""
+"""Random numbers that are the same compiled and uncompiled: wyrand, one state a stream."""
 
 from typing import Any
 
@@ -9,38 +9,48 @@ from qtrail.core.compile import rule, whole
 
 STREAM = record(state=np.uint64)
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_MIX_1 = np.uint64(0xBF58476D1CE4E5B9)
-_MIX_2 = np.uint64(0x94D049BB133111EB)
-_LOW_HALF = np.uint64(0xFFFFFFFF)
+_STRIDE = np.uint64(0xA0761D6478BD642F)
+_TWIST = np.uint64(0xE7037ED1A0B428DB)
+_HALF, _LOW_HALF = np.uint64(32), np.uint64(0xFFFFFFFF)
 HALF_RANGE = 2.0**32
-
-
-@rule
-def _mix(bits: Any) -> Any:
-    bits = (bits ^ (bits >> np.uint64(30))) * _MIX_1
-    bits = (bits ^ (bits >> np.uint64(27))) * _MIX_2
-    return bits ^ (bits >> np.uint64(31))
 
 
 def stream_states(seeds: Array, purpose: int) -> Array:
     """A starting state for each seed. Streams for different purposes are unrelated."""
-    states: Array = _mix(_mix(seeds.astype(np.uint64) + _GOLDEN) + np.uint64(purpose + 1))
-    return states
+    return _scatter(_scatter(seeds.astype(np.uint64)) + np.uint64(purpose))
+
+
+def _scatter(bits: Array) -> Array:
+    """SplitMix64's output function. It is one to one, so no two seeds share a state."""
+    bits = bits + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return bits
+
+
+@rule
+def _high_word(one: Any, other: Any) -> Any:
+    """The top 64 bits of a 128-bit product. LLVM knows this pattern and emits one instruction."""
+    one_low, one_high = one & _LOW_HALF, one >> _HALF
+    other_low, other_high = other & _LOW_HALF, other >> _HALF
+    first = one_high * other_low + (one_low * other_low >> _HALF)
+    second = one_low * other_high + (first & _LOW_HALF)
+    return one_high * other_high + (first >> _HALF) + (second >> _HALF)
 
 
 @rule
 def draw(rng: Record) -> Any:
     """64 random bits."""
-    rng["state"] += _GOLDEN
-    return _mix(rng["state"])
+    rng["state"] = state = rng["state"] + _STRIDE
+    twisted = state ^ _TWIST
+    return _high_word(state, twisted) ^ (state * twisted)
 
 
 @rule
 def draw_halves(rng: Record) -> tuple[int, int]:
     """Two independent integers below HALF_RANGE, for the price of one draw."""
     bits = draw(rng)
-    return whole(bits >> np.uint64(32)), whole(bits & _LOW_HALF)
+    return whole(bits >> _HALF), whole(bits & _LOW_HALF)
 
 
 @rule

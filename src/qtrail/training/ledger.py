@@ -21,6 +21,7 @@ RUN = run_record(
     pause_at_target=np.bool_,
     cut_short=np.bool_,  # The last episode was abandoned, and the agent has yet to be told.
     state=np.uint32,
+    action=np.uint32,  # Chosen, and about to be taken.
     steps=np.int64,
     next_check=np.int64,  # The step at which the episode times out or the budget ends.
     agent_rng=STREAM,

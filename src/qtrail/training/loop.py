@@ -89,7 +89,7 @@ def build_loop(agent_rules: AgentRules, world_rules: WorldRules, unrolled: int) 
     masked = unrolled == 0
 
     @rule
-    def take_step(agent: Tables, world: Tables, ledger: Array, curves: Array, index: int) -> None:
+    def decide(agent: Tables, world: Tables, ledger: Array, index: int) -> None:
         run = ledger[index]
         if run["steps"] == run["episode_start"]:
             open_episode(agent, run, index)
@@ -101,7 +101,12 @@ def build_loop(agent_rules: AgentRules, world_rules: WorldRules, unrolled: int) 
             run["next_check"] = min(run["steps"] + run["episode_cap"], run["step_budget"])
         state = run["state"]
         legal = world.legal[state] if masked else every_action
-        action = act(agent, index, state, legal, run["agent_rng"])
+        run["action"] = act(agent, index, state, legal, run["agent_rng"])
+
+    @rule
+    def carry_out(agent: Tables, world: Tables, ledger: Array, curves: Array, index: int) -> None:
+        run = ledger[index]
+        state, action = run["state"], run["action"]
         outcome = step(world, index, state, action, run["world_rng"])
         next_state, reward = outcome[0], outcome[1]
         if not abs(reward) < math.inf:
@@ -127,10 +132,15 @@ def build_loop(agent_rules: AgentRules, world_rules: WorldRules, unrolled: int) 
             group_end = min(group + lanes, last)
             for _ in range(rounds):
                 busy = False
+                # All choose, then all move: two short loops overlap better than one long one.
                 for lane in range(group, group_end):
                     index = np.uint32(lane)  # Unsigned, so indexing skips its test for negatives.
                     if ledger[index]["status"] == RUNNING:
-                        take_step(agent, world, ledger, curves, index)  # type: ignore[arg-type]
+                        decide(agent, world, ledger, index)  # type: ignore[arg-type]
+                for lane in range(group, group_end):
+                    index = np.uint32(lane)
+                    if ledger[index]["status"] == RUNNING:
+                        carry_out(agent, world, ledger, curves, index)  # type: ignore[arg-type]
                         busy = True
                 if stop[0]:
                     return

@@ -12,6 +12,15 @@ _MOST_GAMMA = 1 - 1e-7
 _LONGEST_HORIZON = 1000
 
 
+def solved(learned: Model, gamma: float) -> Floats:
+    return solve_optimal(learned, min(gamma, _MOST_GAMMA)).q
+
+
+def for_ever(reward: float, gamma: float) -> float:
+    """The return of one reward at every step, kept finite at gamma 1."""
+    return reward / max(1 - gamma, 1 / _LONGEST_HORIZON)
+
+
 def best_guess(tables: Tables, task: Task) -> Floats:
     """(runs, states, actions). A state that a run has never stood in is all zeros."""
     q = np.zeros(tables.q.shape)
@@ -19,7 +28,7 @@ def best_guess(tables: Tables, task: Task) -> Floats:
         if mind["links_used"]:
             known = tables.known[run, : mind["n_known"]]
             model = _counted_model(tables, run, known, task.gamma)
-            q[run, known] = solve_optimal(model, min(task.gamma, _MOST_GAMMA)).q
+            q[run, known] = solved(model, task.gamma)
     return q
 
 
@@ -32,7 +41,7 @@ def _counted_model(tables: Tables, run: int, known: Ints, gamma: float) -> Model
     state, action = number[links["state"]], links["action"]
     idle_state, idle_action = np.nonzero(tables.legal[run, known] & (tries == 0))
     idle = np.ones(len(idle_state))
-    worst = links["reward"].min(initial=0) / max(1 - gamma, 1 / _LONGEST_HORIZON)
+    worst = for_ever(links["reward"].min(initial=0), gamma)
     return Model.from_outcomes(
         *tries.shape,
         state=np.r_[state, idle_state],

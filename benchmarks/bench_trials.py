@@ -17,12 +17,13 @@ from qtrail.core.machine import core_count
 
 RIVALS = list(candidates(1))
 TIMED = ("brain", "q-learning")
+FIRST_SEED = 50_000  # No default or setting was chosen on these seeds, or on their maps.
 DRAWS = 20  # Maps in a row whose world is drawn at random.
 
 
 def lines(key, names, seeds, threads):
     row, tuned = ROWS[key], tuned_settings()[key]
-    field = row.field(range(seeds), DRAWS)
+    field = row.field(range(FIRST_SEED, FIRST_SEED + seeds), DRAWS)
     for name in names:
         agent = qt.agent(name, **tuned.get(name, {}))
         for each in (agent, *agent.ablations()):

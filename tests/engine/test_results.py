@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -95,3 +97,9 @@ def test_intervals_are_students():
 def test_mistakes_are_refused_with_the_fix(mistake, message):
     with pytest.raises(qt.QtrailError, match=message):
         mistake()
+
+
+@pytest.mark.parametrize("name", ["minefield", "Taxi-v4", "blocking-maze"])
+def test_results_can_be_sent_between_processes(name):
+    runs = qt.train(name, steps=5000, seeds=2)
+    assert str(pickle.loads(pickle.dumps(runs))) == str(runs)

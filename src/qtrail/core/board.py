@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,15 @@ class Board:
     glyphs: str  # One character an action.
     layer_name: Callable[[int], str] = lambda layer: ""
     fences: tuple[tuple[int, int], ...] = ()  # Cells with a barrier on their right side.
+
+    def written_out(self) -> tuple[Array, list[str]]:
+        """Every layer's tiles and name, to keep without the functions that make them."""
+        layers = range(len(self.states))
+        return np.array([self.tiles(at) for at in layers]), [self.layer_name(at) for at in layers]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        tiles, names = self.written_out()
+        return Board, (self.states, tiles.__getitem__, self.glyphs, names.__getitem__, self.fences)
 
     def locate(self, state: int) -> tuple[int, int, int]:
         """The layer, row and column of a state."""

@@ -113,12 +113,12 @@ def _restore_model(saved: dict[str, Any], n_states: int, n_actions: int) -> Mode
 
 
 def _describe_board(board: Board) -> dict[str, Any]:
-    layers = range(len(board.states))
+    tiles, names = board.written_out()
     return {
         "states": board.states,
-        "tiles": np.array([board.tiles(layer) for layer in layers]),
+        "tiles": tiles,
         "glyphs": board.glyphs,
-        "layer_names": [board.layer_name(layer) for layer in layers],
+        "layer_names": names,
         "fences": board.fences,
     }
 

@@ -18,9 +18,10 @@ from qtrail.solvers.policy_value import policy_values
 # Both are relative to each state's own value, so a start worth 1e-30 is solved as well as any.
 _SETTLED = 1e-11
 _MARGIN = 1e-12  # An action must win by this much, so that equal routes never alternate.
-_MOST_SWEEPS = 3000  # Between exact evaluations.
+_MOST_SWEEPS = 6000  # Between exact evaluations.
+_SWEEPS_PER_CHOICE = 8
 _MOST_ROUNDS = 200
-_TERMS_PER_CALL = 20_000_000  # Keeps Ctrl-C quick.
+_TERMS_PER_CALL = 100_000_000  # Keeps Ctrl-C quick.
 
 UNBOUNDED = (
     "At gamma 1 this world has no best policy: rewards can be collected for ever, so the return "
@@ -150,12 +151,13 @@ def _improve(
     heading for the goal, where walking in circles has the same value.
     """
     switched = False
-    for _ in range(sweeps):
-        settled = True
+    for sweep in range(sweeps):
+        # Values take far longer to spread than choices to change, so most sweeps only follow.
+        settled = choosing = sweep % _SWEEPS_PER_CHOICE == 0
         for state in range(len(values)):
             first = state * n_actions
             best = right_side(system, first + policy[state], values)
-            for action in range(n_actions):
+            for action in range(n_actions * choosing):
                 if action != policy[state]:
                     value = right_side(system, first + action, values)
                     if value > best and (

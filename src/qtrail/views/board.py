@@ -5,6 +5,7 @@ import numpy as np
 from qtrail.core.arrays import Array, Bools, Ints
 from qtrail.core.board import UNPLAYED_TILES, Board
 from qtrail.core.world import World
+from qtrail.solvers.graph import strong_components
 
 MOST_LAYERS = 4
 _LONGEST_ROUTE = 2000
@@ -13,6 +14,19 @@ _LONGEST_ROUTE = 2000
 def played(board: Board, layer: int) -> Bools:
     """The cells in which the agent can find itself choosing."""
     return ~np.isin(board.tiles(layer), list(UNPLAYED_TILES))
+
+
+def reachable(world: World) -> Bools:
+    """The states worth listing. On a layered board, many cannot occur."""
+    found = np.ones(world.states.size, bool)
+    if world.model is not None and world.board is not None and len(world.board.states) > 1:
+        model = world.model
+        offsets = model.offsets[:: model.n_actions].copy()
+        origins = model.pair // np.uint32(model.n_actions)
+        successors = np.where(model.terminated, origins, model.next_state)
+        found[:] = False
+        found[strong_components(offsets, successors, np.flatnonzero(model.start)).members] = True
+    return found
 
 
 def glyphs(board: Board, behaviour: Array, layer: int) -> Array:

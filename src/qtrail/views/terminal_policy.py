@@ -10,7 +10,7 @@ from rich.text import Text
 from qtrail.core.arrays import Array, Floats, Ints
 from qtrail.core.board import Board
 from qtrail.core.world import World
-from qtrail.views.board import glyphs, layers_to_show, played
+from qtrail.views.board import glyphs, layers_to_show, played, reachable
 from qtrail.views.terminal import number, stack
 
 _MOST_ROWS = 64
@@ -30,6 +30,7 @@ def policy_view(world: World, q: Floats, behaviour: Array) -> RenderableType:
         return _q_table(world, q, behaviour, states)
     layers = layers_to_show(world, board, behaviour)
     states = np.concatenate([board.states[layer][played(board, layer)] for layer in layers])
+    states = states[reachable(world)[states]]
     maps = [
         Group(
             Text(board.layer_name(layer) or "Policy", "bold"),

@@ -60,10 +60,11 @@ def check_that_jax_learns_the_same():
     from benchmarks.jax_q_learning import Variant, build
 
     world = qt.world("FrozenLake-v1")
-    settings = {"runs": 256, "steps": 20_000, "alpha": ALPHA, "epsilon": EPSILON, "gamma": GAMMA}
+    settings = {"runs": 4096, "steps": 20_000, "alpha": ALPHA, "epsilon": EPSILON, "gamma": GAMMA}
     theirs = np.asarray(build(world, variant=Variant(256, 1, True), **settings)(0))
-    ours = qt.train(world, AGENT, gamma=GAMMA, steps=20_000, seeds=256).q
-    assert np.abs(theirs.mean(axis=0) - ours.mean(axis=0)).max() < 0.05
+    ours = qt.train(world, AGENT, gamma=GAMMA, steps=20_000, seeds=4096).q
+    standard_error = np.sqrt((theirs.var(axis=0) + ours.var(axis=0)) / 4096)
+    assert (np.abs(theirs.mean(axis=0) - ours.mean(axis=0)) <= 4 * standard_error).all()
 
 
 def tutorial_loop(steps):

@@ -21,7 +21,7 @@ import numpy as np
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 RULES: dict[Callable[..., Any], dict[str, bool]] = {}  # Each with its own options.
 _registered: set[Callable[..., Any]] = set()
 _vectorised: set[Callable[..., Any]] = set()
@@ -104,7 +104,7 @@ def _register(function: Callable[..., Any]) -> None:
             return lambda *arguments: shortcut(*arguments)
         return function
 
-    options = _OPTIONS | RULES[function] | {"no_cfunc_wrapper": True}
+    options = _OPTIONS | RULES[function]
     overload(function, jit_options=options, strict=False)(implementation)
 
 

@@ -169,7 +169,7 @@ class Driver:
         after_turn: Callable[[], None] | None = None,
     ) -> None:
         status = self.batch.ledger["status"]
-        started, cpu_started = time.perf_counter(), _thread_time()
+        started = _thread_time()
         while (share := _take(shares)) and not self._stop[0]:
             try:
                 self._call(*share, rounds)
@@ -186,8 +186,10 @@ class Driver:
             if time.perf_counter() >= self._checkpoint_due:
                 break
         with self._lock:
-            self.effort.busy_seconds += time.perf_counter() - started
-            self.effort.cpu_seconds += _thread_time() - cpu_started
+            # Compiled steps never sleep, so this leaves out only the waiting for a core or a lock.
+            spent = _thread_time() - started
+            self.effort.busy_seconds += spent
+            self.effort.cpu_seconds += spent
 
     def _report(self, newer: Array | None = None) -> None:
         ledger, begun = self.batch.ledger if newer is None else newer, self._begun

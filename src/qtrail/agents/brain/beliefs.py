@@ -13,7 +13,7 @@ from qtrail.core.compile import rule, subroutine, whole
 FAINT = 0.002  # A smaller shared chance is not worth imagining.
 _IDLE = 0.65  # An action that does nothing in more of the states than this is no plain move.
 _MISFIT = 18.0  # The chi-squared at which a pair's own evidence takes over.
-_PATIENCE = 300.0  # Visits to a state after which an untried action there is half in doubt.
+_PATIENCE = 5000.0  # Visits to a state after which an untried action there is half in doubt.
 _LEISURE = 10.0  # The same in steps a pair, for an action that is not expected to end the episode.
 _LURE = 0.03  # For each step of depth: more than the discount takes for walking there.
 
@@ -144,7 +144,7 @@ def _doubt_tried(brain: BrainTables, pair: Record, law: Record, borrowed: float)
     # been seen, an ending is taken at its word and not risked again.
     sure = only_ended and mind["varied"] == 0 and mind["reward_noise"] == 0
     missed = 0.0 if sure else chanciness(mind) * mind["wonder"] / np.square(tries + 1)
-    own = min(1 - pair["trust"] + walled, 1.0)
+    own = min(np.square(1 - pair["trust"]) + walled, 1.0)
     pair["doubt"] = min(own * missed + pair["trust"] * law["chance"][OTHER] / (tries + 1), 1.0)
     pair["risk"] = 0.0
     pair["error"] = mind["wonder"] / (tries + min(borrowed, law["support"] / 2))

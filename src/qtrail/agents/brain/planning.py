@@ -9,7 +9,7 @@ from qtrail.core.compile import rule, subroutine, whole
 MOST_CREDIT = 300_000  # Backups. A few hundredths of a second, so Ctrl-C stays quick.
 _STEPS_SAVED = 200
 _TOLERANCE = 0.3  # Of one step's discount. Smaller changes are not passed on.
-_BOLDNESS = 0.5  # Standard errors of optimism about the chances.
+_BOLDNESS = 0.2  # Standard errors of optimism about the chances.
 
 
 @rule

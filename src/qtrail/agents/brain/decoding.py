@@ -29,7 +29,7 @@ def _believed_model(brain: BrainTables, gamma: float) -> Model:
     pairs = brain.pairs[known]
 
     # An unknown state is as good as the one beside it, if it is one of those that can be stood in.
-    firm = len(known) / max(np.count_nonzero(brain.states["arrivals"]), len(known))
+    firm = len(known) / max(int(np.count_nonzero(brain.states["arrivals"])), len(known))
     chance = links["chance"] * (1 - pairs["risk"][state, action])
     ends = chance * links["ending"]
     goes_on = (chance - ends) * np.where(target < 0, firm, 1)

@@ -50,18 +50,23 @@ def test_it_never_enters_a_hole_twice_from_one_side(tmp_path, agent, options, ga
         assert max(falls.values()) == 1
 
 
-def test_one_fall_teaches_a_hole_from_every_side_and_the_goal_draws_it_from_anywhere():
-    world = qt.world("frozen-lake")
-    for model in qt.train(world, "brain", gamma=0.9, episodes=8, seeds=10):
-        for state, action in [(1, 1), (4, 2), (6, 0), (9, 3)]:  # The four ways into cell 5.
-            assert outcomes(model.explain(state), action)[5].ending == 1
-        assert (
-            sum(outcomes(model.explain(s), a)[5].seen for s, a in [(1, 1), (4, 2), (6, 0), (9, 3)])
-            == 1
-        )
-        for state in np.flatnonzero(model.run.batch.tables.states["known"][0]):
-            reasons = model.explain(state).reasons
-            assert (reasons.route[-1][1], reasons.route_ends) == (15, True)
+def test_one_fall_teaches_a_hole_from_every_side():
+    ways_in = [(1, 1), (4, 2), (6, 0), (9, 3)]  # To cell 5.
+    for model in qt.train("frozen-lake", "brain", gamma=0.9, episodes=50, seeds=10):
+        expected = [outcomes(model.explain(state), action)[5] for state, action in ways_in]
+        assert [outcome.ending for outcome in expected] == [1] * 4
+        assert sum(outcome.seen for outcome in expected) == 1
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_after_one_success_it_heads_for_the_goal_from_wherever_it_has_been(seed):
+    runs = qt.train("frozen-lake", "brain", gamma=0.9, episodes=1, seed=seed)
+    while runs.success_rate[0] == 0 and runs.episodes[0] < 10:
+        runs = qt.train("frozen-lake", runs, episodes=1)
+    for state in np.flatnonzero(runs.batch.tables.states["known"][0]):
+        for _ in range(16):  # The true world, under the Brain's policy.
+            state = runs.world.model.next_state[4 * state + runs.policy[0, state]]
+        assert state == 15
 
 
 def test_the_decoded_table_is_the_true_one():

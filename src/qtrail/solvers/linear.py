@@ -148,7 +148,7 @@ def _solve_slowly_mixing(system: Equations, guess: Floats) -> Floats:
     weights = csr_array((system.weight, system.successor, system.offsets), shape=(size, size))
     matrix = csc_array(eye_array(size) - weights)
     with np.errstate(all="ignore"):
-        values: Floats = bicgstab(matrix, system.reward, guess, rtol=1e-15, maxiter=200)[0]
+        values: Floats = bicgstab(matrix, system.reward, x0=guess, rtol=1e-15, maxiter=200)[0]
         error = np.abs(matrix @ values - system.reward)
         if (error <= 1e-13 * (np.abs(system.reward) + weights @ np.abs(values))).all():
             return values

@@ -82,6 +82,7 @@ class Driver:
     def run(self, chunk_steps: int | None = None) -> Effort:
         ledger = self.batch.ledger
         self._begun = ledger[["steps", "episodes"]].copy()
+        self._progress(0.0)
         started = time.perf_counter()
         with self._stop_on_ctrl_c():
             if isinstance(self._world, LiveWorld):

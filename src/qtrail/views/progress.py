@@ -1,30 +1,48 @@
 """A progress bar on standard error that appears only once work proves long."""
 
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from typing import Any
 
+from qtrail.core.compile import compiling
 from qtrail.training.driver import Progress
 
-_PATIENCE_SECONDS = 1.0
+_PATIENCE_SECONDS, _COMPILING_SECONDS = 1.0, 2.0
 
 
 @contextmanager
 def progress_bar(label: str, wanted: bool = True) -> Iterator[Progress]:
-    started = time.perf_counter()
+    if not wanted or not find_spec("rich"):
+        yield lambda share: None
+        return
+    started, lock, finished = time.perf_counter(), threading.Lock(), threading.Event()
     bar: Any = None
 
-    def report(share: float) -> None:
+    def show(description: str, share: float) -> None:
         nonlocal bar
-        if not wanted or time.perf_counter() - started < _PATIENCE_SECONDS or not find_spec("rich"):
-            return
-        bar = bar or cleanup.enter_context(_bar(label))
-        bar.update(bar.task_ids[0], completed=share, refresh=True)
+        with lock:
+            if not finished.is_set() and time.perf_counter() - started >= _PATIENCE_SECONDS:
+                bar = bar or cleanup.enter_context(_bar(label))
+                bar.update(bar.task_ids[0], description=description, completed=share, refresh=True)
 
+    def report(share: float) -> None:
+        silence.cancel()
+        show(label, share)
+
+    # The driver reports as soon as it runs, so a silent start is the compiler's.
+    silence = threading.Timer(_COMPILING_SECONDS, show, (f"Compiling {label}, only this once", 0))
     with ExitStack() as cleanup:
-        yield report
+        if compiling():
+            silence.start()
+        try:
+            yield report
+        finally:
+            silence.cancel()
+            with lock:
+                finished.set()
 
 
 def _bar(label: str) -> Any:

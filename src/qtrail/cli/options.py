@@ -9,7 +9,6 @@ WorldName = Annotated[
     str,
     Argument(metavar="WORLD", help="A built-in world, a Gymnasium id or a file. See: qtrail list"),
 ]
-AgentName = Annotated[str, Option("--agent", metavar="NAME", help="The learner.")]
 PolicySource = Annotated[
     str | None,
     Option(
@@ -35,7 +34,6 @@ Steps = Annotated[float | None, Option(metavar="N", help="Train each run for thi
 Episodes = Annotated[
     float | None, Option(metavar="N", help="Train each run for this many episodes.")
 ]
-Seeds = Annotated[int, Option(metavar="N", help="How many runs.")]
 Seed = Annotated[int, Option(metavar="N", help="The first run's seed.")]
 Threads = Annotated[int | None, Option(metavar="N", help="Default: all cores.")]
 MaxSteps = Annotated[

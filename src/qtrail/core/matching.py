@@ -34,9 +34,7 @@ def places_by_label(ours: Space, theirs: Space) -> Ints | None:
     """The number in `theirs` of each of our labels, or None unless each has one of its own."""
     if not isinstance(ours, Labels) or ours.size > theirs.size:
         return None
-    known = {
-        text(index): index for text in (theirs.name, theirs.label) for index in range(theirs.size)
-    }
+    known = theirs.by_text()
     places = [known.get(ours.label(index), -1) for index in range(ours.size)]
     return np.array(places) if len(set(places) - {-1}) == ours.size else None
 

@@ -46,6 +46,10 @@ class Space:
         value = self.value(index)
         return self.name(index) if isinstance(value, np.ndarray | tuple | dict) else str(value)
 
+    def by_text(self) -> dict[str, int]:
+        """Each number under its name and its label, as a log or a table may show it."""
+        return {text(at): at for text in (self.name, self.label) for at in range(self.size)}
+
     def admit(self, value: Any) -> int:
         """`index` while learning, when a space may still give numbers to new values."""
         return self.index(value)

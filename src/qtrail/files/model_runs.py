@@ -51,7 +51,7 @@ def _retired(saved: dict[str, Any]) -> Agent:
     return agent
 
 
-def describe_batch(batch: Batch) -> dict[str, Any]:
+def describe_batch(batch: Batch, q: Floats) -> dict[str, Any]:
     agent = batch.agent
     return {
         "agent": {
@@ -61,7 +61,7 @@ def describe_batch(batch: Batch) -> dict[str, Any]:
             "greedy": agent.greedy,
         },
         "gamma": batch.task.gamma,
-        "q": agent.q_values(batch.tables, batch.task),
+        "q": q,
         "tables": batch.tables._asdict(),
         "world_state": batch.world_state,
         "ledger": batch.ledger,

@@ -46,7 +46,7 @@ def in_terms_of(world: World, log: Log) -> Log:
 
 def _numbers(labels: Space, space: Space, kind: str) -> Ints:
     """A label may be the value itself, or the text that a log or a table shows for it."""
-    known = {form(at): at for form in (space.name, space.label) for at in range(space.size)}
+    known = space.by_text()
     numbers = []
     for label in map(labels.value, range(labels.size)):
         try:

@@ -93,9 +93,14 @@ class Runs(Shown):
         return means
 
     @cached_property
+    def unmasked_q(self) -> Floats:
+        """The agent's own tables. A planner solves its model for them, so they are kept."""
+        return self.agent.q_values(self.batch.tables, self.batch.task)
+
+    @cached_property
     def q(self) -> Floats:
         """(runs, states, actions), minus infinity where an action is illegal."""
-        q = self.agent.q_values(self.batch.tables, self.batch.task).view()
+        q = self.unmasked_q.view()
         if (legal := self.world.legal_by_run(self.batch.world_state)) is not None:
             q = np.where(legal, q, -np.inf)
         q.flags.writeable = False  # It may be the very table that resuming goes on from.

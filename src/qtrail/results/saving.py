@@ -21,9 +21,12 @@ def save(result: Policy | Runs, path: Path) -> None:
     world = result.run.world if isinstance(result, Trained) else result.world
     content: dict[str, Any] = {"world": describe_world(world)}
     if isinstance(result, Runs):
-        content |= {"kind": "runs", "runs": describe_batch(result.batch)}
+        content |= {"kind": "runs", "runs": describe_batch(result.batch, result.unmasked_q)}
     elif isinstance(result, Trained):
-        content |= {"kind": "trained", "runs": describe_batch(result.run.batch)}
+        content |= {
+            "kind": "trained",
+            "runs": describe_batch(result.run.batch, result.run.unmasked_q),
+        }
     else:
         parts = ("gamma", "q", "v", "policy", "chances")
         content |= {"kind": "policy"} | {name: getattr(result, name) for name in parts}

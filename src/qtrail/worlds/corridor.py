@@ -14,7 +14,7 @@ from qtrail.core.world import World, WorldSettings
 from qtrail.worlds.grid import Move, Tile, drawn_as, require_grid_room
 from qtrail.worlds.table import TableWorld
 
-TAKE, FORWARD = 0, 1
+TAKE = 0
 MOVES = (Move("take", "T", 0, 0), Move("forward", "→", 0, 1))
 TILES = {"S": Tile(), "F": Tile(), "*": Tile()}
 

@@ -89,7 +89,7 @@ def _take_stock(brain: BrainTables) -> None:
         law["stays"] = law["moves"] = law["idleness"] = 0.0
         law["stay_reward"] = law["stay_ending"] = law["move_reward"] = 0.0
     mind["retried"] = mind["varied"] = mind["best_prize"] = 0.0
-    squares = repeats = cost = moves = 0.0
+    squares = cost = moves = 0.0
     mind["deepest"] = 0
     for state in brain.known[: mind["n_known"]]:
         mind["deepest"] = max(mind["deepest"], brain.states[state]["depth"])
@@ -121,11 +121,10 @@ def _take_stock(brain: BrainTables) -> None:
             mind["retried"] += pair["tries"] > 1
             mind["varied"] += outcomes > 1
             squares += pair["reward_squares"] / max(pair["tries"] - 1, 1.0)
-            repeats += pair["tries"] > 1
     for law in brain.laws:
         law["idleness"] /= max(law["stays"] + law["moves"], 1.0)
         law["stay_reward"] /= max(law["stays"], 1e-9)
         law["stay_ending"] /= max(law["stays"], 1e-9)
         law["move_reward"] /= max(law["moves"], 1e-9)
-    mind["reward_noise"] = squares / max(repeats, 1.0)
+    mind["reward_noise"] = squares / max(mind["retried"], 1.0)
     mind["step_cost"] = math.exp(cost / moves) if moves > 0 else 0.0

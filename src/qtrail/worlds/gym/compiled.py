@@ -18,6 +18,7 @@ from qtrail.core.spaces import Labels, Space
 from qtrail.core.world import World
 from qtrail.worlds.gym.exporting import WorldEnv
 from qtrail.worlds.gym.live import Success, explained
+from qtrail.worlds.open_ground import flat_board
 from qtrail.worlds.table import TableWorld
 
 _ACTIONS = {
@@ -184,7 +185,7 @@ def board_of(env: gym.Env[Any, Any]) -> Board | None:
     else:
         tiles, glyphs = np.where(core._cliff, "C", "F"), "↑→↓←"
         tiles[-1, 0], tiles[-1, -1] = "S", "G"
-    return Board(np.arange(tiles.size).reshape(1, *tiles.shape), lambda layer: tiles, glyphs)
+    return flat_board(tiles, glyphs)
 
 
 def _taxi_board(taxi: TaxiEnv) -> Board:

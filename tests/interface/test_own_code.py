@@ -108,6 +108,7 @@ def pays_nan(state, action, rng):
         (pays_nan, r"Stopped at step \d+"),
         (lambda state, action, rng: (0, random.random(), True), "no seed"),
         (lambda state, action, rng: (0, np.random.rand(), True), "no seed"),  # noqa: NPY002
+        (lambda s, a, rng: (0, sum([np.random.rand() for _ in "ab"]), True), "no seed"),  # noqa: NPY002
         (lambda state: 0, r"step\(state, action, rng\)"),
     ],
 )

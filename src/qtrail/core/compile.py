@@ -140,7 +140,7 @@ def _describe(value: Any, reached: list[Any]) -> Iterator[object]:
 def _outside_values(function: FunctionType) -> Iterator[Any]:
     """The closure cells, globals and module attributes that a function names."""
     yield from (cell.cell_contents for cell in function.__closure__ or ())
-    names = list(_names(function.__code__))
+    names = list(names_in(function.__code__))
     for value in (function.__globals__[name] for name in names if name in function.__globals__):
         if isinstance(value, ModuleType):
             yield from (vars(value)[name] for name in names if name in vars(value))
@@ -148,11 +148,12 @@ def _outside_values(function: FunctionType) -> Iterator[Any]:
             yield value
 
 
-def _names(code: CodeType) -> Iterator[str]:
+def names_in(code: CodeType) -> Iterator[str]:
+    """The globals and attributes that code names, in its inner functions too."""
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from names_in(constant)
 
 
 @rule

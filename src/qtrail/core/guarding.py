@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from qtrail.core.compile import RULES, kernel
+from qtrail.core.compile import RULES, kernel, names_in
 from qtrail.core.errors import QtrailError
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -46,7 +46,7 @@ def guarded(trusting: F) -> F:
 def _copy(function: FunctionType, copies: dict[FunctionType, FunctionType]) -> Any:
     if function in copies:
         return copies[function]
-    names = function.__code__.co_names
+    names = tuple(names_in(function.__code__))
 
     def carried(value: Any) -> Any:
         value = getattr(value, "py_func", value) if callable(value) else value

@@ -37,6 +37,7 @@ class World(ABC):
     name: str
     states: Space
     actions: Space
+    inputs: Space | None = None  # What networks read of an observation, if not what `states` does.
     gamma: float = 0.99
     step_limit: int | None = None
     model: Model | None = None  # Only solvers and the world itself may read it.

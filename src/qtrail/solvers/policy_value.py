@@ -52,7 +52,8 @@ def _closed(system: Equations, components: Components) -> Bools:
     labels, row = _labels(components, len(system.reward)), _rows(system)
     exits = system.leak > 0
     exits[row[labels[row] != labels[system.successor]]] = True
-    return ~np.logical_or.reduceat(exits[components.members], components.offsets[:-1])
+    firsts = components.offsets[:-1].astype(np.intp)  # In a browser, indices have 32 bits.
+    return ~np.logical_or.reduceat(exits[components.members], firsts)
 
 
 def _cut(system: Equations, terms: Bools) -> Equations:

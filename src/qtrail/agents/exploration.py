@@ -14,13 +14,14 @@ from qtrail.agents.schedules import (
     DEFAULT_SCHEDULES,
     SCHEDULE,
     Schedule,
+    Scheduled,
     current_rate,
     decay,
     next_rate,
 )
 from qtrail.agents.softmax import softmax_choice, softmax_mean
 from qtrail.agents.ucb import ucb_choice, ucb_mean
-from qtrail.core.agent import Agent, Legal, Task
+from qtrail.core.agent import Legal, Task
 from qtrail.core.arrays import Floats, Record, Table, Tables, run_record
 from qtrail.core.compile import rule
 from qtrail.core.errors import QtrailError
@@ -82,7 +83,7 @@ def end_episode(agent: Tables, run: int) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Exploring(Agent):
+class Exploring(Scheduled):
     """The base of agents that keep a Q-table and need a way to explore."""
 
     default_schedules: ClassVar[Mapping[str, Schedule]] = {"epsilon": DEFAULT_SCHEDULES["epsilon"]}
@@ -104,10 +105,6 @@ class Exploring(Agent):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for rate in self.default_schedules:
-            level, _, _, floor = self.schedule(rate)
-            if floor > level:
-                raise QtrailError(f"{rate}_min ({floor:g}) must not be above {rate} ({level:g}).")
         for exploration, prefix in EXPLORATIONS.items():
             for name in self.changed():
                 if name.startswith(prefix) and exploration != self.exploration:
@@ -115,17 +112,6 @@ class Exploring(Agent):
                         f"{name} has no effect with exploration={self.exploration}. "
                         f"Leave it out, or set exploration={exploration}."
                     )
-
-    def schedule(self, rate: str) -> Schedule:
-        """The schedule of "alpha" or "epsilon". Defaults apply only to what the user left open."""
-        level, fall, half_life, floor = (
-            getattr(self, rate + part) for part in ("", "_decay", "_half_life", "_min")
-        )
-        if level is not None:
-            return Schedule(level, fall, half_life or 0.0, floor or 0.0)
-        default = self.default_schedules[rate]
-        half_life = half_life or (0.0 if fall else default.half_life)
-        return Schedule(default.level, fall, half_life, default.floor if floor is None else floor)
 
     def layout(self, task: Task) -> dict[str, Table]:
         pairs = (task.n_states, task.n_actions)

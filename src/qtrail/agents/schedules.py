@@ -1,11 +1,15 @@
 """Rates, such as alpha and epsilon, that fall with episodes or with visits."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from qtrail.core.agent import Agent
 from qtrail.core.arrays import Floats, Record, record
 from qtrail.core.compile import rule
+from qtrail.core.errors import QtrailError
 
 SCHEDULE = record(level=np.float64, decay=np.float64, half_life=np.float64, floor=np.float64)
 
@@ -30,13 +34,18 @@ def with_alpha_half_life(half_life: float) -> dict[str, Schedule]:
 
 
 @rule
-def current_rate(schedule: Record, visits: Floats, index: int) -> float:
+def rate_after(schedule: Record, visits: float) -> float:
     """level / (1 + visits / half_life), down to the floor."""
     rate: float = schedule["level"]
     if schedule["half_life"] > 0:
-        rate = rate * schedule["half_life"] / (schedule["half_life"] + visits[index])
+        rate = rate * schedule["half_life"] / (schedule["half_life"] + visits)
         rate = max(rate, schedule["floor"])
     return rate
+
+
+@rule
+def current_rate(schedule: Record, visits: Floats, index: int) -> float:
+    return rate_after(schedule, visits[index])
 
 
 @rule
@@ -51,3 +60,28 @@ def next_rate(schedule: Record, visits: Floats, index: int) -> float:
 @rule
 def decay(schedule: Record) -> None:
     schedule["level"] = max(schedule["level"] - schedule["decay"], schedule["floor"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scheduled(Agent):
+    """An agent with settings for each rate's level, decay, half-life and floor."""
+
+    default_schedules: ClassVar[Mapping[str, Schedule]]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for rate in self.default_schedules:
+            level, _, _, floor = self.schedule(rate)
+            if floor > level:
+                raise QtrailError(f"{rate}_min ({floor:g}) must not be above {rate} ({level:g}).")
+
+    def schedule(self, rate: str) -> Schedule:
+        """The schedule of "alpha" or "epsilon". Defaults apply only to what the user left open."""
+        level, fall, half_life, floor = (
+            getattr(self, rate + part) for part in ("", "_decay", "_half_life", "_min")
+        )
+        if level is not None:
+            return Schedule(level, fall, half_life or 0.0, floor or 0.0)
+        default = self.default_schedules[rate]
+        half_life = half_life or (0.0 if fall else default.half_life)
+        return Schedule(default.level, fall, half_life, default.floor if floor is None else floor)

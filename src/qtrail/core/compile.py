@@ -9,7 +9,7 @@ import hashlib
 import importlib.util
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
 from functools import cache, wraps
 from pathlib import Path
@@ -45,6 +45,16 @@ def subroutine(function: Callable[P, R]) -> Callable[P, R]:
     """A rule that is long or rarely called, and so is compiled once instead of merged."""
     RULES[function] = {"forceinline": False}  # Unsaid, it would inherit its caller's.
     return function
+
+
+def library_call(function: Callable[P, R]) -> Callable[P, R]:
+    """A subroutine around a NumPy function that Numba compiles only with reference counting."""
+    RULES[function] = {"forceinline": False, "_nrt": True}
+    return function
+
+
+# `for i in each(n): x[i] += y[i]` is a loop in compiled code, and one array operation in Python.
+each: Callable[[int], Iterable[Any]] = range if compiling() else lambda count: [slice(count)]
 
 
 def vectorised(function: Callable[P, R]) -> Callable[P, R]:

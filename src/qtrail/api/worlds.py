@@ -9,7 +9,9 @@ from typing import Any
 from qtrail.core.errors import QtrailError
 from qtrail.core.world import World, WorldSettings
 from qtrail.worlds.catalog import WORLDS
+from qtrail.worlds.robot.catalog import ROBOT_WORLDS
 
+NAMED_WORLDS = WORLDS | ROBOT_WORLDS
 # A Gymnasium id may hold slashes and points, but has no file extension and starts with a word.
 _LIKE_A_PATH = re.compile(r"^[./~\\]|^[A-Za-z]:[/\\]|\.[A-Za-z]\w{1,6}$")
 
@@ -25,8 +27,10 @@ def world(source: Any, /, **options: Any) -> World:
         return source
     if isinstance(source, WorldSettings):
         return source.create(source.changed() | options).build()
-    if isinstance(source, str) and source in WORLDS:
-        return WORLDS[source].create(options).build()
+    if isinstance(source, str) and source in NAMED_WORLDS:
+        return NAMED_WORLDS[source].create(options).build()
+    if isinstance(source, str | os.PathLike) and str(source).lower().endswith((".yaml", ".yml")):
+        return world("robot-room", **options | {"room": source})
     if _is_data(source):
         from qtrail.files.reading import read_world
 

@@ -26,6 +26,7 @@ from qtrail.views.animation import FPS, MOST_FRAMES, Frame, frames
 from qtrail.views.figures import COLOURS, literal
 from qtrail.views.maps import draw_layer
 from qtrail.worlds.gym.live import LiveWorld
+from qtrail.worlds.robot.world import RoomWorld
 
 _LAST_FRAME_MS = 1500
 _MOST_NODES = 16
@@ -68,8 +69,9 @@ def _encode(
 
 
 def _film(world: World, replay: Replay | None) -> list[Image.Image]:
-    """A live environment's own pictures of the episode, if it has no map and can draw itself."""
-    if not (replay and isinstance(world, LiveWorld) and world.make_filmed and not world.board):
+    """A live environment's own pictures of the episode, if it can draw more than its map shows."""
+    has_map = world.board and not isinstance(world, RoomWorld)
+    if not (replay and isinstance(world, LiveWorld) and world.make_filmed and not has_map):
         return []
     film: list[Image.Image] = []
 

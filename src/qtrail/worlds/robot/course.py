@@ -1,0 +1,112 @@
+"""The task's geometry and limits, and the spaces that follow from them."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from qtrail.core.encoders import Bins, Product
+from qtrail.core.errors import QtrailError
+from qtrail.worlds.robot.sensing import SECTORS
+
+HEADINGS = 4
+QUARTER = math.tau / HEADINGS
+_CELLS_ACROSS = 14  # Along the longer side, unless the user gives a cell size.
+_SIGHT_CELLS = 8
+_MOST_CELLS = 250_000
+_MOST_PERIODS = 1000  # For one motion.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Course:
+    """Metres, seconds and radians, in the odometry's frame. The defaults are the rooms'.
+
+    Those are a TurtleBot3 Burger's size, speeds and scan rate.
+    """
+
+    area: tuple[float, float, float, float] = (-0.5, -0.5, 2.3, 2.3)  # Left, bottom, right, top.
+    start: tuple[float, float] = (0.0, 0.0)  # The centre of a cell.
+    goal: tuple[float, float] = (1.8, 1.8)
+    goal_radius: float = 0.25
+    radius: float = 0.105  # From the lidar to the farthest part of the robot.
+    period: float = 0.2
+    max_speed: float = 0.22
+    max_turn_rate: float = 2.84
+    cell: float | None = None
+    clearance: float | None = None
+
+    def check(self) -> None:
+        left, bottom, right, top = self.area
+        if not (left < right and bottom < top):
+            raise QtrailError(f"area must be [left, bottom, right, top], not {list(self.area)}.")
+        for name, point in (("start", self.start), ("goal", self.goal)):
+            if not self.holds(*point):
+                raise QtrailError(f"The {name} {point} is outside the area {list(self.area)}.")
+        if not (right - left) * (top - bottom) <= _MOST_CELLS * self.side**2:
+            raise QtrailError(f"That is more than {_MOST_CELLS:,} cells. Give a larger cell.")
+        travel, turn = self.max_speed * self.period, self.max_turn_rate * self.period
+        if self.side > _MOST_PERIODS * travel or _MOST_PERIODS * turn < QUARTER:
+            raise QtrailError(
+                f"One motion would take more than {_MOST_PERIODS:,} control periods. Raise the "
+                "period or the speeds."
+            )
+        if self.at_goal(*self.start):
+            raise QtrailError("The robot starts at its goal. Move one, or give a smaller cell.")
+
+    @cached_property
+    def side(self) -> float:
+        """Of a cell."""
+        left, bottom, right, top = self.area
+        return self.cell or round(max(right - left, top - bottom) / _CELLS_ACROSS, 9)
+
+    @cached_property
+    def too_close(self) -> float:
+        """A scan can be one period old, and the next decision is one period away."""
+        return self.clearance or self.radius + 2 * self.max_speed * self.period
+
+    @property
+    def periods_per_motion(self) -> int:
+        """At full speed, for the slower kind."""
+        seconds = max(self.side / self.max_speed, QUARTER / self.max_turn_rate)
+        return math.ceil(seconds / self.period)
+
+    def holds(self, x: float, y: float) -> bool:
+        left, bottom, right, top = self.area
+        return left <= x <= right and bottom <= y <= top
+
+    def centre(self, x: float, y: float) -> tuple[float, float]:
+        """Of the cell that holds a point."""
+        (x0, y0), side = self.start, self.side
+        return x0 + side * round((x - x0) / side), y0 + side * round((y - y0) / side)
+
+    def at_goal(self, x: float, y: float) -> bool:
+        in_its_cell = self.centre(x, y) == self.centre(*self.goal)
+        return in_its_cell or math.dist((x, y), self.goal) <= self.goal_radius
+
+    @cached_property
+    def poses(self) -> Bins:
+        """x, y and heading. Each heading's bin is centred on an axis."""
+        inside = np.reshape(self.area, (2, 2)) + np.array([[1e-6], [-1e-6]]) * self.side
+        first, last = (np.array(self.centre(*corner)) for corner in inside.tolist())
+        counts = np.rint((last - first) / self.side).astype(np.int64) + 1
+        low = np.append((first - self.side / 2).round(9), -QUARTER / 2)
+        high = np.append((last + self.side / 2).round(9), math.tau - QUARTER / 2)
+        grid = f"in {counts[0]} x {counts[1]} cells of {self.side:g} from ({low[0]:g}, {low[1]:g})"
+        return Bins(low, high, np.append(counts, HEADINGS), declared=grid)
+
+    @property
+    def sight(self) -> float:
+        """Anything farther looks like open floor."""
+        return _SIGHT_CELLS * self.side
+
+    @property
+    def states(self) -> Product:
+        return Product([self.poses], ["pose"])
+
+    @property
+    def inputs(self) -> Product:
+        reach = math.dist(self.area[:2], self.area[2:])
+        lidar = Bins(np.zeros(SECTORS), np.full(SECTORS, self.sight), np.full(SECTORS, 2))
+        goal = Bins(np.full(2, -reach), np.full(2, reach), np.full(2, 8))
+        return Product([lidar, goal], ["lidar", "goal"])

@@ -1,0 +1,116 @@
+"""Reaching a goal without a collision, as a Gymnasium environment over any robot."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from qtrail.core.arrays import Floats
+from qtrail.worlds.robot.course import HEADINGS, QUARTER, Course
+from qtrail.worlds.robot.sensing import SECTORS, Odometry, Robot
+
+MOTIONS = ("forward", "turn left", "turn right")
+_QUARTER_TURNS = (0, 1, -1)
+_NEAR_ENOUGH = 0.05  # Of a cell, or of a quarter turn.
+_PATIENCE = 4  # A motion that takes this many times too long has run into something.
+
+Observation = dict[str, Floats]
+Steering = Callable[[Odometry], tuple[float, float] | None]  # Speeds, or None once it is there.
+
+
+class RobotTask(gym.Env[Observation, int]):
+    """An action is a whole motion, steered by odometry. Between motions the robot stands still."""
+
+    def __init__(self, robot: Robot, course: Course, shaping: float = 0.0) -> None:
+        self.robot, self.course, self._shaping = robot, course, shaping
+        self.action_space = gym.spaces.Discrete(len(MOTIONS))  # type: ignore[assignment]
+        self.observation_space = gym.spaces.Dict(  # type: ignore[assignment]
+            pose=gym.spaces.Box(-np.inf, np.inf, (3,), np.float64),
+            lidar=gym.spaces.Box(0, course.sight, (SECTORS,), np.float64),
+            goal=gym.spaces.Box(-np.inf, np.inf, (2,), np.float64),
+        )
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.reading = self.robot.reset(seed)
+        x, y, _ = self.reading.odometry
+        if trouble := self._trouble() or (self.course.at_goal(x, y) and "at its goal already"):
+            raise ValueError(f"an episode cannot start at ({x:.2f}, {y:.2f}), which is {trouble}")
+        return self._observe(), {}
+
+    def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        before = self.reading.odometry[:2]
+        try:
+            collided = not self._carry_out(self._steering(_QUARTER_TURNS[action]))
+        finally:
+            self.robot.stop()
+        goal, place = self.course.goal, self.reading.odometry[:2]
+        arrived = not collided and self.course.at_goal(*place)
+        reward = arrived + self._shaping * (math.dist(before, goal) - math.dist(place, goal))
+        info = {"is_success": arrived, "collided": collided}
+        return self._observe(), reward, arrived or collided, False, info
+
+    def close(self) -> None:
+        self.robot.close()
+
+    def _carry_out(self, steer: Steering) -> bool:
+        """Whether the motion was completed."""
+        course = self.course
+        for _ in range(_PATIENCE * (course.periods_per_motion + 1)):
+            if (speeds := steer(self.reading.odometry)) is None:
+                return True
+            speed, turn_rate = speeds
+            self.reading = self.robot.drive(
+                clamp(speed, course.max_speed), clamp(turn_rate, course.max_turn_rate)
+            )
+            if self._trouble():
+                break
+        return False
+
+    def _steering(self, quarter_turns: int) -> Steering:
+        """Asks for the speeds that would finish the motion in one period."""
+        course, begun = self.course, self.reading.odometry
+        facing = (round(begun.heading / QUARTER) + quarter_turns) % HEADINGS * QUARTER
+        east, north, side = round(math.cos(facing)), round(math.sin(facing)), course.side
+        x, y = course.centre(begun.x + side * east, begun.y + side * north)
+
+        def turn(now: Odometry) -> tuple[float, float] | None:
+            angle = math.remainder(facing - now.heading, math.tau)
+            return None if abs(angle) < _NEAR_ENOUGH * QUARTER else (0.0, angle / course.period)
+
+        def advance(now: Odometry) -> tuple[float, float] | None:
+            ahead = (x - now.x) * east + (y - now.y) * north
+            if abs(ahead) < _NEAR_ENOUGH * side:
+                return None
+            # Aiming a cell beyond the target brings it back to the lane without swerving.
+            bearing = math.atan2(y + side * north - now.y, x + side * east - now.x)
+            angle = math.remainder(bearing - now.heading, math.tau)
+            return ahead / course.period, angle / course.period
+
+        return turn if quarter_turns else advance
+
+    def _trouble(self) -> str | None:
+        (x, y, _), scan = self.reading
+        if scan.nearest < self.course.too_close:
+            return f"nearer to an obstacle than the clearance of {self.course.too_close:g} m"
+        return None if self.course.holds(x, y) else f"outside the area {list(self.course.area)}"
+
+    def _observe(self) -> Observation:
+        course, reading = self.course, self.reading
+        (x, y, _), heading = reading.odometry, reading.odometry.heading
+        east, north = course.goal[0] - x, course.goal[1] - y
+        cos, sin = math.cos(heading), math.sin(heading)
+        return {
+            "pose": np.array([x, y, (heading + QUARTER / 2) % math.tau - QUARTER / 2]),
+            "lidar": np.minimum(reading.scan.sectors, course.sight),
+            "goal": np.array([east * cos + north * sin, north * cos - east * sin]),  # Ahead, left.
+        }
+
+
+def clamp(value: float, limit: float) -> float:
+    """Within the limit either way. What is not a number becomes 0."""
+    return 0.0 if math.isnan(value) else max(-limit, min(value, limit))

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         play,
         reproduce,
         solve,
+        sweep,
         train,
         world,
     )
@@ -48,6 +49,7 @@ __all__ = [
     "play",
     "reproduce",
     "solve",
+    "sweep",
     "train",
     "world",
 ]

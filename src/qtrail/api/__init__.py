@@ -10,6 +10,7 @@ from qtrail.api.loading import load
 from qtrail.api.reproducing import reproduce
 from qtrail.api.solving import solve
 from qtrail.api.stepping import learner
+from qtrail.api.sweeping import sweep
 from qtrail.api.training import train
 from qtrail.api.trying import evaluate, exact_value, play
 from qtrail.api.worlds import world
@@ -29,6 +30,7 @@ __all__ = [
     "play",
     "reproduce",
     "solve",
+    "sweep",
     "train",
     "world",
 ]

@@ -1,0 +1,185 @@
+"""From the loose forms in which users describe a study to a checked `Study`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from qtrail.api.agents import agent as as_agent
+from qtrail.api.agents import agent_list
+from qtrail.api.worlds import world as as_world
+from qtrail.core.errors import QtrailError, unknown_name
+from qtrail.core.settings import Spec, check_count
+from qtrail.core.world import World, WorldSettings
+from qtrail.experiments.energy import DEFAULT_WATTS, WATTS
+from qtrail.experiments.sweep.scoring import METRICS
+from qtrail.experiments.sweep.search import SEARCHES
+from qtrail.experiments.sweep.space import Space
+from qtrail.experiments.sweep.study import MOST_RUNS, Arena, Study, equal_effort
+from qtrail.files.study_file import read_study
+from qtrail.training import plan
+from qtrail.views.tables import value_text
+from qtrail.worlds.catalog import WORLDS
+from qtrail.worlds.gym.live import LiveWorld
+
+_STUDY_KEYS = ("name", "worlds", "agents", "space", "metric", "search", "trials", "seeds", "seed")
+_STUDY_KEYS += ("final_seeds", "watts", "gamma", "steps", "evaluation_episodes")  # type: ignore[assignment]
+_WORLD_KEYS = ("world", "label", "options", "gamma", "steps", "evaluation_episodes", "best")
+_SEEDS, _LIVE_SEEDS = 30, 10
+_EVALUATION_EPISODES = 20
+_MAP_ROW = re.compile(r"[A-Z#. ]+")
+
+
+def study_from(source: Any, given: Mapping[str, Any]) -> Study:
+    """`source` is a study's file or the worlds. What is `given` overrides a file's keys."""
+    given = {key: value for key, value in given.items() if value is not None}
+    is_toml = isinstance(source, str | Path) and Path(source).suffix.lower() == ".toml"
+    written = read_study(path := Path(source).expanduser()) if is_toml else None
+    if written is None:
+        return _study({"worlds": source} | given, None)
+    try:
+        keys = {{"world": "worlds", "agent": "agents"}.get(k, k): v for k, v in written.items()}
+        _check_keys("key", keys, _STUDY_KEYS)
+        if "seed" in given and isinstance(keys.get("seeds"), list) and "seeds" not in given:
+            raise QtrailError("It lists its seeds, so it takes no first seed.")
+        return _study({"name": path.stem} | keys | given, path.parent, given)
+    except QtrailError as error:
+        raise QtrailError(f"{source}: {error}") from None
+
+
+def _check_keys(kind: str, entry: Mapping[str, Any], known: Sequence[str]) -> None:
+    for key in (key for key in entry if key not in known):
+        if key == "episodes":
+            raise QtrailError("A study's budget is in steps, which are fair to all. Give steps.")
+        raise unknown_name(kind, key, known)
+
+
+def _study(keys: dict[str, Any], home: Path | None, overrides: Mapping[str, Any] = {}) -> Study:
+    if "worlds" not in keys:
+        raise QtrailError("A study needs worlds.")
+    spaces = _spaces(keys.get("agents", "q-learning"), keys.get("space"))
+    arenas = [_arena(each, keys, overrides, spaces, home) for each in _listed(keys["worlds"])]
+    arenas = [_told_apart(arena, arenas) for arena in arenas]
+    metric = Spec("metric", str, choices=tuple(METRICS)).check(keys.get("metric", "value"))
+    for arena in arenas:
+        if metric == "success" and not arena.world.defines_success:
+            raise QtrailError(f"{arena.label} does not say what success is. Choose another metric.")
+    search, trials = keys.get("search"), keys.get("trials")
+    search, trials = equal_effort(
+        spaces,
+        None if search is None else Spec("search", str, choices=tuple(SEARCHES)).check(search),
+        None if trials is None else check_count("trials", trials),
+    )
+    live = any(isinstance(arena.world, LiveWorld) for arena in arenas)
+    seeds = plan.check_seeds(
+        keys.get("seeds", _LIVE_SEEDS if live else _SEEDS), keys.get("seed", 0)
+    )
+    agents = ", ".join(space.label for space in spaces)
+    worlds = arenas[0].label if len(arenas) == 1 else f"{len(arenas)} worlds"
+    return Study(
+        str(keys.get("name", f"{agents} on {worlds}")),
+        arenas,
+        spaces,
+        metric,
+        search,
+        trials,
+        seeds,
+        check_count("final_seeds", keys.get("final_seeds", min(len(seeds), MOST_RUNS)), MOST_RUNS),
+        WATTS.check(keys.get("watts", DEFAULT_WATTS)),
+    )
+
+
+def _listed(worlds: Any) -> list[Any]:
+    """A list is several worlds, unless it is the rows of a map or the arrays of a table."""
+
+    def is_world(each: Any) -> bool:
+        if isinstance(each, str):
+            return not _MAP_ROW.fullmatch(each)
+        return isinstance(each, World | WorldSettings | Mapping | Path) or (
+            callable(each) or hasattr(each, "action_space")
+        )
+
+    several = isinstance(worlds, list | tuple) and all(map(is_world, worlds))
+    return list(worlds) if several else [worlds]
+
+
+def _arena(
+    entry: Any,
+    shared: Mapping[str, Any],
+    overrides: Mapping[str, Any],
+    spaces: Sequence[Space],
+    home: Path | None,
+) -> Arena:
+    if not isinstance(entry, Mapping) or not (home or "world" in entry):
+        entry = {"world": entry}
+    _check_keys("key of a world,", entry, _WORLD_KEYS)
+    source, options = entry.get("world"), entry.get("options", {})
+    if source is None or not isinstance(options, Mapping):
+        raise QtrailError('Each world needs world = "name", and any options as a table.')
+    if home and isinstance(source, str) and source not in WORLDS and (home / source).is_file():
+        source = home / source
+    world = as_world(source, **options)
+    own = {**shared, **entry, **overrides}
+    # Every agent gets what the one that needs most would by default.
+    steps = own.get("steps", max((plan.default_steps(world, x.base) for x in spaces), default=1))
+    changes = ", ".join(f"{name}={value_text(value)}" for name, value in options.items())
+    return Arena(
+        str(entry.get("label", f"{world.name} ({changes})" if changes else world.name)),
+        world,
+        plan.check_gamma(world, own.get("gamma")),
+        check_count("steps", steps),
+        check_count("evaluation_episodes", own.get("evaluation_episodes", _EVALUATION_EPISODES)),
+        Spec("best", float).check(entry["best"]) if "best" in entry else None,
+    )
+
+
+def _told_apart(arena: Arena, arenas: Sequence[Arena]) -> Arena:
+    """With what sets it apart from its namesakes in its label."""
+
+    def terms(each: Arena) -> dict[str, str]:
+        named = each.world.options | {"gamma": each.gamma, "steps": each.steps}
+        return {name: f"{name}={value_text(value)}" for name, value in named.items()}
+
+    others = [terms(each) for each in arenas if each.label == arena.label]
+    own = [text for name, text in terms(arena).items() if any(x.get(name) != text for x in others)]
+    return replace(arena, label=f"{arena.label} ({', '.join(own)})") if own else arena
+
+
+def _spaces(agents: Any, shared: Any) -> list[Space]:
+    """`shared` goes to each agent that has the setting, unless its own space says otherwise."""
+    if isinstance(agents, Mapping):
+        entries = [(source, _branches(space)) for source, space in agents.items()]
+    else:
+        entries = [(source, _branches(None)) for source in agent_list(agents)]
+    common, spaces, known = _branches(shared), [], set[str]()
+    for source, own in entries:
+        named = {str(branch.pop("agent")) for branch in own if "agent" in branch}
+        if len(named) > 1:
+            raise QtrailError(f"{source} names more than one agent: {', '.join(sorted(named))}.")
+        base = as_agent(named.pop() if (labelled := bool(named)) else source)
+        keys = {spec.name: spec.name for spec in base.specs()}
+        keys |= {f"{base.name.replace('-', '_')}.{name}": name for name in keys}
+        known |= keys.keys()
+        taken = [{keys[key]: each[key] for key in keys if key in each} for each in common]
+        distinct = {repr(each): each for each in taken}.values()
+        branches = [theirs | ours for theirs in distinct for ours in own]
+        spaces.append(Space.read(str(source if labelled else base), base, branches))
+    for key in (key for branch in common for key in branch if spaces and key not in known):
+        if key in ("gamma", "steps"):
+            raise QtrailError(
+                f"{key} belongs to the task, so scores at two cannot be ranked. List the world "
+                f"once for each {key}."
+            )
+        raise unknown_name("setting", key, known)
+    return spaces
+
+
+def _branches(space: Any) -> list[dict[str, Any]]:
+    listed = space if isinstance(space, list | tuple) and space else [space or {}]
+    if not all(isinstance(each, Mapping) for each in listed):
+        raise QtrailError(
+            'The settings to try are a mapping such as {"alpha": [0.1, 0.5]}, or a list of them, '
+            f"not {space!r}."
+        )
+    return [{str(key).replace("-", "_"): each[key] for key in each} for each in listed]

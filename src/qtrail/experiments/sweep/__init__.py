@@ -1,0 +1,1 @@
+"""Sweeps and studies: tune each agent with equal effort, then judge it on fresh seeds."""

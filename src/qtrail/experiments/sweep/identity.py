@@ -1,0 +1,147 @@
+"""Digests of all that a result depends on, so that a stale one is never reused."""
+
+import hashlib
+import inspect
+import sys
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import closing, suppress
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from qtrail.core.agent import Agent
+from qtrail.core.compile import fingerprint
+from qtrail.core.world import World
+from qtrail.experiments.sweep.study import Arena
+from qtrail.files.writing import to_json
+from qtrail.worlds.gym.live import LiveWorld, explained
+
+_PACKAGE = Path(__file__).parents[2]
+_DECISIVE = ("core", "solvers", "worlds", "agents", "training", "results", "experiments/sweep")
+_PROBE_STEPS = 500
+_DEEPEST = 4
+
+
+def digest(*parts: Any) -> str:
+    state = hashlib.sha256()
+    for piece in _pieces(parts, _DEEPEST + 2):
+        state.update(len(piece).to_bytes(8) + piece)
+    return state.hexdigest()[:16]
+
+
+@cache
+def versions() -> dict[str, str]:
+    """`code` covers the source of everything that trains or scores a run."""
+    paths = sorted(path for part in _DECISIVE for path in (_PACKAGE / part).rglob("*.py"))
+    return {
+        "qtrail": sys.modules["qtrail"].__version__,
+        "code": digest(*(path.read_text("utf-8") for path in paths)),
+        **{library: version(library) for library in ("numpy", "numba", "gymnasium")},
+    }
+
+
+def settings_text(agent: Agent) -> str:
+    return to_json(agent.changed())
+
+
+def agent_digest(agent: Agent) -> str:
+    """Of an algorithm, whatever its settings. A user's own is known by its code."""
+    kind = type(agent)
+    plain = kind.create({}) if not agent.has_users_code else agent
+    defaults = [(spec.name, spec.default) for spec in kind.specs()]
+    code = fingerprint(tuple(plain.rules)), _source(kind), getattr(kind, "shapes", None)
+    return digest(kind.name, defaults, code, versions())
+
+
+def arena_digest(arena: Arena) -> str:
+    world = arena.world
+    episodes = arena.evaluation_episodes if world.model is None else None
+    return digest(_content(world), world.episode_cap, arena.gamma, arena.steps, episodes)
+
+
+def can_be_recognised(world: World) -> bool:
+    """A user's own instance may be hardware, or in any state, and is not ours to probe."""
+    return not (isinstance(world, LiveWorld) and world.borrowed)
+
+
+def _content(world: World) -> str:
+    if not can_be_recognised(world):
+        return uuid.uuid4().hex
+    if isinstance(world, LiveWorld):
+        with explained(f"Trying out {world.name}"), closing(world.make()) as env:
+            layers = [digest(_source(type(each)), _state(each)) for each in _layers(env)]
+            return digest(world.name, world.options, layers, *_probe(world, env))
+    per_run = {name: table.allocate(1) for name, table in world.layout().items()}
+    model = world.model and world.model.fingerprint
+    return digest(world.signature, model, fingerprint(tuple(world.rules)), world.tables(per_run))
+
+
+def _layers(env: Any) -> Iterator[Any]:
+    yield env
+    if env is not env.unwrapped:
+        yield from _layers(env.env)
+
+
+def _state(layer: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(layer).items() if name != "env"}
+
+
+def _probe(world: LiveWorld, env: Any) -> Iterator[Any]:
+    """What seeded random play sees. If that cannot be repeated, nothing is ever reused."""
+    dice, ended = np.random.default_rng(0), True
+    for step in range(_PROBE_STEPS):
+        if ended:
+            observation, info = env.reset(seed=step)
+            yield digest(observation)
+        mask = info.get("action_mask") if world.masked else None
+        allowed = np.arange(world.actions.size) if mask is None else np.flatnonzero(mask)
+        *outcome, info = env.step(world.actions.value(dice.choice(allowed)))
+        ended = outcome[2] or outcome[3]
+        yield digest(outcome)
+
+
+def _source(kind: type) -> list[Any]:
+    """The code of a class and its bases, with the whole of their files where they have any."""
+    found: list[Any] = []
+    for base in kind.__mro__:
+        if base.__module__.partition(".")[0] not in ("builtins", "typing", "abc", "qtrail"):
+            with suppress(OSError, TypeError):
+                if (
+                    base.__module__ != "__main__"
+                ):  # A script also holds the study that is asked for.
+                    found.append(inspect.getsource(sys.modules[base.__module__]))
+            plain = {name: each for name, each in vars(base).items() if not name.startswith("__")}
+            found.append(digest(plain))
+    return found
+
+
+def _pieces(value: Any, depth: int) -> Iterator[bytes]:
+    """A value's content, and never its address or the padding of its records."""
+    yield type(value).__name__.encode()
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        yield from _pieces([value[name] for name in value.dtype.names], depth)
+    elif isinstance(value, np.ndarray) and value.dtype != object:
+        yield f"{value.dtype}{value.shape}".encode()
+        yield value.tobytes()
+    elif isinstance(value, FunctionType):
+        yield fingerprint(value).encode()
+    elif isinstance(value, str | bytes | int | float | np.generic | None):
+        yield repr(value).encode()
+    elif depth > 0:
+        for part in _parts(value):
+            yield from _pieces(part, depth - 1)
+
+
+def _parts(value: Any) -> list[Any]:
+    if isinstance(value, Mapping):
+        return [part for item in value.items() for part in item]
+    if isinstance(value, set | frozenset):
+        return sorted(map(digest, value))
+    if isinstance(value, list | tuple | np.ndarray):
+        return list(np.ravel(value) if isinstance(value, np.ndarray) else value)
+    return [] if isinstance(value, type) else _parts(getattr(value, "__dict__", {}))

@@ -1,0 +1,193 @@
+"""What a sweep returns."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qtrail.core.agent import Agent
+from qtrail.core.arrays import Array, Floats
+from qtrail.core.errors import QtrailError, unknown_name
+from qtrail.experiments.energy import assumption
+from qtrail.experiments.sweep import ranking
+from qtrail.experiments.sweep.columns import columns_of
+from qtrail.experiments.sweep.contest import Contest, Trial
+from qtrail.experiments.sweep.folder import make_folder
+from qtrail.experiments.sweep.identity import versions
+from qtrail.experiments.sweep.notes import notes_on
+from qtrail.experiments.sweep.runner import Outcome
+from qtrail.experiments.sweep.scoring import Anchors, metric_title
+from qtrail.experiments.sweep.study import Arena, Study
+from qtrail.files.parquet import Parquet
+from qtrail.files.tables import write_csv
+from qtrail.files.writing import replacing, to_json
+from qtrail.results.shown import Shown
+from qtrail.stats.across_worlds import Scores
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+
+class Sweep(Shown):
+    """`best` is the winning agent and `score` its mean on fresh seeds; `summary()` has it all."""
+
+    def __init__(self, study: Study, outcome: Outcome, folder: Path | None) -> None:
+        self.study, self.outcome, self.folder = study, outcome, folder
+
+    @property
+    def interrupted(self) -> bool:
+        return self.outcome.interrupted
+
+    @property
+    def best(self) -> Agent:
+        """The winner, ready for `qt.train`. With several worlds, ask `winner` for one's."""
+        return self.winner()
+
+    @property
+    def score(self) -> float:
+        """The winner's mean on fresh seeds."""
+        return float(self.scores().mean())
+
+    def winner(self, agent: str | None = None, world: str | None = None) -> Agent:
+        """An agent's best setting on a world. With no agent, that of the one which did best."""
+        return self._final(agent, world)[1].agent
+
+    def scores(self, agent: str | None = None, world: str | None = None) -> Floats:
+        """That winner's score on each fresh seed."""
+        contest, final = self._final(agent, world)
+        return contest.scores(final, self.anchors[contest.arena])
+
+    def _final(self, agent: str | None, world: str | None) -> tuple[Contest, Trial]:
+        worlds = [arena.label for arena in self.study.arenas]
+        agents = [space.label for space in self.study.spaces]
+        if world is None and len(worlds) > 1:
+            raise QtrailError(f"Each world has its own winner. Give world=, from: {worlds}.")
+        for kind, name, known in (("world", world, worlds), ("agent", agent, agents)):
+            if name is not None and name not in known:
+                raise unknown_name(kind, name, known)
+        found = [
+            (contest, final)
+            for contest, final in self.finals()
+            if world in (None, contest.arena.label) and agent in (None, contest.space.label)
+        ]
+        if not found:
+            raise QtrailError("The study was interrupted before it had that winner.")
+        return max(found, key=lambda each: each[0].standing(each[1]))
+
+    def finals(self) -> Iterator[tuple[Contest, Trial]]:
+        return ((each, each.final) for each in self.outcome.contests if each.final is not None)
+
+    @cached_property
+    def anchors(self) -> dict[Arena, Anchors]:
+        """Where no best score is known, the best mean that a winner had stands in."""
+        anchors = dict(self.outcome.anchors)
+        for arena, known in self.outcome.anchors.items():
+            own = [
+                each.scores(final, known) for each, final in self.finals() if each.arena is arena
+            ]
+            if known.best is None and own:
+                anchors[arena] = known._replace(best=float(np.mean(own, axis=1).max()))
+        return anchors
+
+    def _normalised(self, contest: Contest, final: Trial) -> Floats | None:
+        random, best = anchors = self.anchors[contest.arena]
+        if best is None or not best - random > 1e-9 * abs(best):
+            return None
+        # Rounded, so that equally good policies tie whatever the solver's last bits were.
+        return np.round((contest.scores(final, anchors) - random) / (best - random), 10)
+
+    @cached_property
+    def normalised(self) -> dict[str, Scores]:
+        """Each agent's final scores, (worlds, seeds), from 0 for random play to 1 for the best."""
+        scores: dict[str, list[Floats]] = {}
+        for contest, final in () if self.interrupted else self.finals():
+            if (own := self._normalised(contest, final)) is not None:
+                scores.setdefault(contest.space.label, []).append(own)
+        return {label: np.array(own) for label, own in scores.items()}
+
+    def table(self) -> dict[str, Array]:
+        """Every run, as columns that pandas, Polars or DuckDB take as they are."""
+        return columns_of(self.outcome.contests, self.anchors)
+
+    def summary(self) -> dict[str, Any]:
+        """Plain data. `winners` are on fresh seeds, and `trials` on the tuning seeds."""
+        return self._summary
+
+    @cached_property
+    def _summary(self) -> dict[str, Any]:
+        study, outcome, anchors = self.study, self.outcome, self.anchors
+        winners = []
+        for contest, final in self.finals():
+            own = self._normalised(contest, final)
+            figures = contest.describe_winner(final, anchors[contest.arena], study.watts)
+            winners.append(figures | {"normalised": None if own is None else float(own.mean())})
+        compared = self.normalised if len(outcome.contests) > 1 else {}
+        ranked = ranking.ranking(compared)
+        trials = [
+            contest.describe(trial, anchors[contest.arena])
+            for contest in outcome.contests
+            for trial in sorted(contest.trials, key=contest.standing, reverse=True)
+        ]
+        notes = [
+            *notes_on(study, outcome, winners, self.folder is not None),
+            *self._scales(winners),
+        ]
+        return {
+            "name": study.name,
+            "metric": study.metric,
+            "search": study.search,
+            "seeds": len(study.seeds),
+            "final_seeds": study.final_seeds,
+            "runs": sum(each["seeds"] for each in (*trials, *winners)),
+            "runs_trained": outcome.trained,
+            "interrupted": outcome.interrupted,
+            "worlds": [self._about(arena) for arena in study.arenas],
+            "winners": winners,
+            "ranking": ranked,
+            "pairs": ranking.pairs(compared, [row["agent"] for row in ranked]),
+            "trials": trials,
+            "energy_assumption": assumption(study.watts),
+            "versions": versions(),
+            "notes": notes,
+        }
+
+    def _about(self, arena: Arena) -> dict[str, Any]:
+        random, best = self.anchors.get(arena, (None, None))
+        return {
+            "world": arena.label,
+            "gamma": arena.gamma,
+            "steps": arena.steps,
+            "measure": metric_title(self.study.metric, arena),
+            "random": random,
+            "best": best,
+            "first_fresh_seed": self.study.fresh_seeds(arena)[0],
+        }
+
+    def _scales(self, winners: list[dict[str, Any]]) -> Iterator[str]:
+        for arena, known in self.outcome.anchors.items() if len(winners) > 1 else ():
+            if any(x["world"] == arena.label and x["normalised"] is None for x in winners):
+                yield f"{arena.label} is left out of the ranking: nothing there beats random play."
+            elif known.best is None:
+                yield f"{arena.label} has no known best score, so 1 stands for the best agent's."
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write runs.parquet, settings.csv and summary.json, as `out` does at the end."""
+        from qtrail.views.sweep_tables import trials_table
+
+        make_folder(path := Path(folder))
+        if columns := self.table():
+            Parquet().write(path / "runs.parquet", columns)
+        write_csv(path / "settings.csv", trials_table(self.summary()).records())
+        with replacing(path / "summary.json") as stream:
+            stream.write(to_json(self.summary()).encode() + b"\n")
+
+    def __rich__(self) -> "RenderableType":
+        from qtrail.views.terminal_sweep import sweep_view
+
+        return sweep_view(self.summary())
+
+    def __repr__(self) -> str:
+        return f"<Sweep: {self.study.name}>"

@@ -1,0 +1,155 @@
+"""Runs a study: every search round by round, then each winner on fresh seeds."""
+
+from collections import defaultdict
+from collections.abc import Generator, Sequence
+from concurrent.futures import Executor
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from qtrail.core.agent import Agent
+from qtrail.core.arrays import Array
+from qtrail.experiments.sweep.cluster import JOBS_WANTED, run_jobs_on
+from qtrail.experiments.sweep.contest import Contest, Trial
+from qtrail.experiments.sweep.folder import Folder
+from qtrail.experiments.sweep.identity import settings_text
+from qtrail.experiments.sweep.jobs import Job, plan_jobs, run_job
+from qtrail.experiments.sweep.scoring import Anchors, anchors_of
+from qtrail.experiments.sweep.search import SEARCHES, Search, grid
+from qtrail.experiments.sweep.study import Arena, Study
+from qtrail.training.driver import Progress
+from qtrail.training.mixed import Group
+
+
+@dataclass
+class Outcome:
+    """What a study has found so far."""
+
+    contests: list[Contest]
+    anchors: dict[Arena, Anchors] = field(default_factory=dict)
+    trained: int = 0  # Runs. The others were found in the folder.
+    interrupted: bool = False
+    damaged: Sequence[str] = ()
+
+
+class Runner:
+    def __init__(
+        self,
+        study: Study,
+        folder: Folder | None,
+        executor: Executor | None,
+        threads: int,
+        progress: Progress,
+    ) -> None:
+        self._study, self._folder, self._executor = study, folder, executor
+        self._threads, self._progress = threads if executor is None else 1, progress
+        # By world, algorithm and stage, the rows of each setting.
+        self._shelves: dict[tuple[Arena, type, bool], dict[str, list[Array]]] = {}
+        self._done = 0
+        pairs = ((arena, space) for arena in study.arenas for space in study.spaces)
+        self._outcome = Outcome([Contest(arena, space, study.metric) for arena, space in pairs])
+
+    def run(self) -> Outcome:
+        """After Ctrl-C, the outcome holds the settings that were finished."""
+        study, outcome = self._study, self._outcome
+        searches = {
+            each: self._search(each) for each in outcome.contests if study.tried(each.space)
+        }
+        asked = {contest: next(search) for contest, search in searches.items()}
+        try:
+            outcome.anchors = {arena: anchors_of(arena, study.metric) for arena in study.arenas}
+            while asked:
+                self._try(asked, final=False)
+                answered, asked = asked, {}
+                for contest, agents in answered.items():
+                    with suppress(StopIteration):
+                        scores = [
+                            contest.standing(each)[1] for each in contest.trials[-len(agents) :]
+                        ]
+                        asked[contest] = searches[contest].send(scores)
+            self._try({each: [each.leader] for each in outcome.contests}, final=True)
+        except KeyboardInterrupt:
+            outcome.interrupted = True
+        outcome.damaged = self._folder.damaged if self._folder else ()
+        return outcome
+
+    def _search(self, contest: Contest) -> Search:
+        study, space = self._study, contest.space
+        search = grid if space.size <= study.trials else SEARCHES[study.search]
+        return search(space, study.trials, study.seeds[0])
+
+    def _try(self, asked: dict[Contest, list[Agent]], final: bool) -> None:
+        """Train what is not yet known, and give each contest its trials."""
+        study = self._study
+        seeds = {each: study.fresh_seeds(each) if final else study.seeds for each in study.arenas}
+        missing: dict[Arena, dict[Agent, Group]] = defaultdict(dict)
+        for contest, agents in asked.items():
+            arena = contest.arena
+            for agent in agents:
+                known = {
+                    seed
+                    for rows in self._rows(arena, agent, final)
+                    for seed in rows["seed"].tolist()
+                }
+                wanted = (
+                    [seed for seed in seeds[arena] if seed not in known] if known else seeds[arena]
+                )
+                self._done += len(seeds[arena]) - len(wanted)
+                if wanted:
+                    missing[arena][agent] = Group(agent, wanted)
+        runs = sum(len(group.seeds) for groups in missing.values() for group in groups.values())
+        most = None if self._executor is None else -(-runs // JOBS_WANTED)
+        jobs = [
+            job
+            for arena, groups in missing.items()
+            for job in plan_jobs(arena, groups.values(), final, self._threads, most)
+        ]
+        try:
+            with closing(self._run(jobs)) as results:
+                for job, rows in results:
+                    self._keep(job, rows)
+        finally:
+            for contest, agents in asked.items():
+                trials = (
+                    self._trial(contest.arena, x, seeds[contest.arena], final) for x in agents
+                )
+                contest.take([trial for trial in trials if trial is not None], final)
+
+    def _run(self, jobs: list[Job]) -> Generator[tuple[Job, Array], None, None]:
+        if self._executor is not None:
+            self._report(0)
+            yield from run_jobs_on(self._executor, jobs)
+            return
+        for job in jobs:
+            size = len(job)
+            yield job, run_job(job, self._threads, lambda share, n=size: self._report(share * n))  # type: ignore[misc]
+
+    def _report(self, more: float) -> None:
+        self._progress((self._done + more) / self._study.runs)
+
+    def _keep(self, job: Job, rows: Array) -> None:
+        for agent, own in job.by_group(rows):
+            self._rows(job.arena, agent, job.final).append(own)
+        if self._folder is not None:
+            self._folder.add(job, rows)
+        self._done += len(rows)
+        self._outcome.trained += len(rows)
+        self._report(0)
+
+    def _rows(self, arena: Arena, agent: Agent, final: bool) -> list[Array]:
+        if (key := (arena, type(agent), final)) not in self._shelves:
+            self._shelves[key] = defaultdict(list)
+            for settings, rows in self._folder.read(arena, agent, final) if self._folder else ():
+                self._shelves[key][settings].append(rows)
+        return self._shelves[key][settings_text(agent)]
+
+    def _trial(self, arena: Arena, agent: Agent, seeds: Sequence[int], final: bool) -> Trial | None:
+        """One row a seed, in their order, however many processes have run it."""
+        if not (found := self._rows(arena, agent, final)):
+            return None
+        rows = found[0] if len(found) == 1 else np.concatenate(found)
+        places = {seed: place for place, seed in enumerate(rows["seed"].tolist())}
+        if not places.keys() >= set(seeds):
+            return None
+        return Trial(agent, rows[[places[seed] for seed in seeds]])

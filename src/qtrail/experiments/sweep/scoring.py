@@ -1,0 +1,153 @@
+"""What is kept of each run, and how it becomes a score from random (0) to optimal (1)."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from qtrail.agents.random import Random
+from qtrail.core.arrays import Array, Floats
+from qtrail.core.errors import QtrailError
+from qtrail.core.model import Model
+from qtrail.core.world import World
+from qtrail.experiments.sweep.study import Arena
+from qtrail.results.evaluation import Trial
+from qtrail.results.policy import uniform_chances
+from qtrail.results.runs import Runs
+from qtrail.results.solution import best_success
+from qtrail.solvers.finite import solve_finite
+from qtrail.solvers.many_policies import start_values
+from qtrail.solvers.optimal import optimal_value
+from qtrail.solvers.policy_value import start_value
+from qtrail.training.batch import EVALUATION_STREAMS, Batch
+from qtrail.training.curves import learning_curve
+from qtrail.training.driver import Driver
+from qtrail.worlds.changing import ChangingWorld
+from qtrail.worlds.gym.live import LiveWorld
+
+CURVE_BINS = 50
+_FIGURES = [
+    ("seed", np.int64),
+    ("steps", np.int64),
+    ("episodes", np.int64),
+    ("diverged", np.bool_),
+    ("value", np.float64),  # Of the final policy: exact, or else its mean return in evaluation.
+    ("mean_return", np.float64),
+    ("success_rate", np.float64),
+]
+TUNING_ROW = np.dtype(_FIGURES)
+# Only a winner has a batch to itself, so only its cost can be told apart.
+_COSTS = [("training_seconds", np.float64), ("cpu_seconds", np.float64)]
+FINAL_ROW = np.dtype([*_FIGURES, *_COSTS, ("curve", np.float64, CURVE_BINS)])
+
+METRICS = {"value": "value", "return": "mean_return", "success": "success_rate"}
+_RANDOM_STEPS, _RANDOM_LIVE_STEPS = 2_000_000, 20_000
+
+
+class Anchors(NamedTuple):
+    """The scores of acting at random and of acting as well as can be, if that is known."""
+
+    random: float
+    best: float | None
+
+
+def metric_title(metric: str, arena: Arena) -> str:
+    if metric == "value":
+        return "Greedy return" if arena.world.model is None else "Exact value"
+    return "Training return" if metric == "return" else "Training success rate"
+
+
+def figures_of(arena: Arena, groups: Sequence[Runs], diverged: Array, final: bool) -> Array:
+    """A row for each run of all the groups."""
+    ledger = np.concatenate([runs.batch.ledger for runs in groups])
+    rows = _totals(arena.world, ledger, FINAL_ROW if final else TUNING_ROW)
+    rows["diverged"] = diverged
+    rows["value"] = _values(arena, groups, diverged)
+    if final:
+        rows["curve"] = [
+            _curve(runs, run, arena.steps) for runs in groups for run in range(len(runs))
+        ]
+    return rows
+
+
+def _totals(world: World, ledger: Array, row: np.dtype[np.void]) -> Array:
+    rows = np.zeros(len(ledger), row)
+    for name in ("seed", "steps", "episodes"):
+        rows[name] = ledger[name]
+    # A run that never finished an episode is judged by what it has collected so far.
+    total = np.where(ledger["episodes"] > 0, ledger["total_return"], ledger["episode_return"])
+    episodes = np.maximum(ledger["episodes"], 1)
+    rows["mean_return"] = total / episodes
+    rows["success_rate"] = ledger["successes"] / episodes if world.defines_success else np.nan
+    return rows
+
+
+def curve_steps(steps: int) -> Floats:
+    """The middle of each of a curve's bins."""
+    return (np.arange(CURVE_BINS) + 0.5) * steps / CURVE_BINS
+
+
+def _curve(runs: Runs, run: int, steps: int) -> Floats:
+    ledger, marks = runs.batch.ledger[run : run + 1], runs.batch.curves[run : run + 1]
+    if not ledger["episodes"][0]:
+        return np.full(CURVE_BINS, ledger["episode_return"][0])
+    own = learning_curve(ledger, marks, "return", "steps", CURVE_BINS)
+    return np.take(own.y, np.searchsorted(own.x, curve_steps(steps)), mode="clip")
+
+
+def _values(arena: Arena, groups: Sequence[Runs], diverged: Array) -> Floats:
+    world, values = arena.world, np.full(len(diverged), np.nan)
+    every_run = [(runs, run) for runs in groups for run in range(len(runs))]
+    if world.model is None:
+        for at in np.flatnonzero(~diverged):
+            runs, run = every_run[at]
+            trial, seed = Trial(runs[run], world), int(runs.seeds[run])
+            values[at] = trial.evaluate(arena.evaluation_episodes, seed, None, None).mean_return
+        return values
+    models = [world.in_force(runs.batch.world_state, run).model for runs, run in every_run]
+    policies = np.concatenate([runs.policy for runs in groups])
+    for model in filter(None, set(models)):
+        judged = np.array([each is model for each in models]) & ~diverged
+        if not groups[0].agent.greedy:
+            values[judged] = _random_value(arena, model)
+        elif judged.any():
+            values[judged] = start_values(model, policies[judged], arena.gamma)
+        if (endless := judged & ~np.isfinite(values)).any():
+            values[endless] = start_values(model, policies[endless], _cut_off(arena))
+    return values
+
+
+def _cut_off(arena: Arena) -> float:
+    """For a policy that never ends at gamma 1: the episode stops at its cap, on average."""
+    return 1 - 1 / arena.world.episode_cap
+
+
+def _random_value(arena: Arena, model: Model) -> float:
+    chances = uniform_chances(arena.world)
+    value = start_value(model, chances, arena.gamma)
+    return value if np.isfinite(value) else start_value(model, chances, _cut_off(arena))
+
+
+def anchors_of(arena: Arena, metric: str) -> Anchors:
+    world = arena.world
+    if isinstance(world, ChangingWorld):
+        world = world.before if arena.steps < world.change_at else world.after
+    model = world.model
+    if model is not None and metric == "value":
+        return Anchors(_random_value(arena, model), optimal_value(model, arena.gamma))
+    played = _random_play(world, arena.gamma)
+    if metric == "success":
+        best = 1.0 if model is None else best_success(world)
+        return Anchors(float(played["success_rate"][0]), best)
+    if model is None:
+        return Anchors(float(played["mean_return"][0]), arena.best)
+    at_best = solve_finite(model, 1.0, world.episode_cap)[0].v
+    return Anchors(float(played["mean_return"][0]), model.from_start(at_best))
+
+
+def _random_play(world: World, gamma: float) -> Array:
+    batch = Batch.start(world, Random(), gamma, [0], EVALUATION_STREAMS)
+    batch.allow(_RANDOM_LIVE_STEPS if isinstance(world, LiveWorld) else _RANDOM_STEPS, None)
+    if fault := Driver(batch, world).run().fault:
+        raise QtrailError(f"Random play in {world.name} failed. {fault}")
+    return _totals(world, batch.ledger, TUNING_ROW)

@@ -1,0 +1,98 @@
+"""A study's tables, from its summary."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from qtrail.views.tables import Column, Table, label, settings_text
+from qtrail.views.terminal import duration, energy, number, percent
+
+Summary = Mapping[str, Any]
+
+_WHO = [label("world", "World"), label("agent", "Agent")]
+_SETTINGS = label("settings", "Settings", settings_text)
+_SPREAD = [Column("deviation", "SD of runs"), Column("spread", "Middle 90% of runs")]
+_DIVERGED = Column("diverged", "Diverged")
+
+
+def _share(value: float) -> str:
+    return f"{value:.3f}"
+
+
+def _edges(edges: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} {end}" for name, end in edges.items())
+
+
+def facts(summary: Summary) -> str:
+    """The terms of the study, in a sentence."""
+    tuning = f"{len(summary['trials']):,} settings by {summary['search']} search"
+    tuning = f"{tuning} on {summary['seeds']:,} seeds each; " if summary["trials"] else ""
+    reused = summary["runs"] - summary["runs_trained"]
+    found = f", {reused:,} of them reused" * (reused > 0)
+    return (
+        f"{tuning}winners on {summary['final_seeds']:,} fresh seeds. "
+        f"{summary['runs']:,} runs{found}."
+    )
+
+
+def worlds_table(summary: Summary) -> Table:
+    columns = [_WHO[0], label("measure", "Score"), Column("gamma", "Gamma", "{:.12g}".format)]
+    columns += [Column("steps", "Steps a run"), Column("random", "Random"), Column("best", "Best")]
+    return Table("worlds", "Worlds", columns, summary["worlds"])
+
+
+def winners_table(summary: Summary) -> Table:
+    winners = summary["winners"]
+    estimated = any(row["energy_source"] == "estimate" for row in winners)
+    columns = [
+        *_WHO,
+        Column("score", "Mean score"),
+        Column("normalised", "Normalised", _share),
+        *_SPREAD,
+        Column("tuning_score", "In tuning"),
+        Column("cpu_seconds", "CPU a run", duration),
+        Column("energy_joules", "Energy" + " (est.)" * estimated, energy),
+        _SETTINGS,
+        label("edges", "At an edge", _edges),
+        *_if_any(_DIVERGED, winners),
+    ]
+    best: dict[str, float] = {}
+    for row in winners:
+        best[row["world"]] = max(row["score"], best.get(row["world"], row["score"]))
+    rows = [row | {"strong": ("score",) * (row["score"] == best[row["world"]])} for row in winners]
+    caption = (
+        "On seeds that tuning never saw. Brackets after a mean are its 95% interval; the spread "
+        "of single runs is apart. Normalised, random play is 0 and the best possible is 1."
+    )
+    return Table("winners", "Winners", columns, rows, caption)
+
+
+def trials_table(summary: Summary, trials: Sequence[Summary] | None = None) -> Table:
+    rows = summary["trials"] if trials is None else trials
+    columns = [*_WHO, _SETTINGS, Column("score", "Mean score"), *_SPREAD, *_if_any(_DIVERGED, rows)]
+    caption = "On the tuning seeds, the best first. The best of many is flattered by luck."
+    return Table("settings", "Settings tried", columns, rows, caption)
+
+
+def ranking_table(summary: Summary) -> Table:
+    columns = [_WHO[1], Column("iqm", "Interquartile mean", _share), Column("mean", "Mean", _share)]
+    caption = "Of normalised scores over all worlds, with 95% stratified bootstrap intervals."
+    return Table("ranking", "Ranking", columns, summary["ranking"], caption)
+
+
+def pairs_table(summary: Summary) -> Table:
+    columns = [
+        _WHO[1],
+        label("rival", "Against"),
+        Column("improvement", "Chance of a better run", percent),
+        Column("p_value", "p", lambda p: "<0.001" if p < 0.001 else number(p, 2)),
+        label("different", "Different", lambda different: "yes" if different else "not shown"),
+    ]
+    caption = (
+        "A tie counts half, so equals get 50%. p is from a rank test within each world, corrected "
+        "for the number of pairs."
+    )
+    return Table("pairs", "Probability of improvement", columns, summary["pairs"], caption)
+
+
+def _if_any(column: Column, rows: Sequence[Summary]) -> list[Column]:
+    return [column] * any(row[column.key] for row in rows)

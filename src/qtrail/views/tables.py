@@ -1,0 +1,89 @@
+"""One description of a table, for the terminal, the page and the CSV file alike."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from qtrail.views.terminal import number
+
+
+def span(ends: Sequence[float], form: Callable[[Any], str] = number) -> str:
+    return f"[{form(ends[0])}, {form(ends[1])}]"
+
+
+def settings_text(settings: Mapping[str, Any]) -> str:
+    """As `--set` takes them."""
+    return " ".join(f"{name}={value_text(value)}" for name, value in settings.items()) or "defaults"
+
+
+def value_text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return (
+        "default"
+        if value is None
+        else str(value).lower()
+        if isinstance(value, bool)
+        else str(value)
+    )
+
+
+class Column(NamedTuple):
+    key: str
+    title: str
+    form: Callable[[Any], str] = number
+    numeric: bool = True
+
+
+def label(key: str, title: str, form: Callable[[Any], str] = str) -> Column:
+    return Column(key, title, form, numeric=False)
+
+
+class Cell(NamedTuple):
+    text: str
+    interval: str = ""
+    strong: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    """A row's `<key>_interval` is shown with its figure, and its `strong` names keys to stress."""
+
+    name: str
+    title: str
+    columns: Sequence[Column]
+    rows: Sequence[Mapping[str, Any]]
+    caption: str = ""
+
+    def cells(self, row: Mapping[str, Any]) -> Iterator[Cell]:
+        for key, _, form, numeric in self.columns:
+            value, interval = row.get(key), row.get(f"{key}_interval")
+            if value is None:
+                yield Cell("–")
+            elif numeric and isinstance(value, list):
+                yield Cell(span(value, form))
+            else:
+                shown = span(interval, form) if interval and interval[0] != interval[1] else ""
+                yield Cell(form(value), shown, key in row.get("strong", ()))
+
+    def records(self) -> list[list[Any]]:
+        """A header and rows of unrounded figures. A pair or a mapping is spread over columns."""
+        flat = [dict(self._flat(row)) for row in self.rows]
+        owners = {name: key for row in flat for key, name in row}
+        order = {column.key: place for place, column in enumerate(self.columns)}
+        names = sorted(owners, key=lambda name: order[owners[name]])
+        return [list(names), *([row.get((owners[name], name)) for name in names] for row in flat)]
+
+    def _flat(self, row: Mapping[str, Any]) -> Iterator[tuple[tuple[str, str], Any]]:
+        taken = {column.key for column in self.columns}
+        for key, _, form, numeric in self.columns:
+            value = row.get(key)
+            if key == "settings" and isinstance(value, Mapping):
+                for name, each in value.items():
+                    yield (key, f"setting_{name}" if name in taken else name), each
+                continue
+            ends = value if numeric and isinstance(value, list) else row.get(f"{key}_interval")
+            if ends is not value or value is None:
+                yield (key, key), value if numeric or value is None else form(value)
+            for end, figure in zip(("low", "high"), ends or (), strict=False):
+                yield (key, f"{key}_{end}"), figure

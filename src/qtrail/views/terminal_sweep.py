@@ -1,0 +1,67 @@
+"""A study in the terminal."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+import rich.table
+from rich import box
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from qtrail.views import sweep_tables as tables
+from qtrail.views.sweep_tables import Summary
+from qtrail.views.tables import Table
+from qtrail.views.terminal import heading, note, number, stack
+
+_MOST_TRIALS = 10
+_MOST_PAIRS = 10
+
+
+def sweep_view(summary: Summary) -> RenderableType:
+    title = Group(heading(summary["name"]), Text(tables.facts(summary), "dim"))
+    notes = Group(*map(note, summary["notes"])) if summary["notes"] else None
+    return stack(title, *_parts(summary), notes)
+
+
+def _parts(summary: Summary) -> Iterator[RenderableType]:
+    trials, winners = summary["trials"], tables.winners_table(summary)
+    alone = len({(row["world"], row["agent"]) for row in (*trials, *winners.rows)}) == 1
+    if trials and (alone or not winners.rows):
+        best = tables.trials_table(summary, trials[:_MOST_TRIALS])
+        more = f" {_MOST_TRIALS} of {len(trials):,} are shown." * (len(trials) > _MOST_TRIALS)
+        left_out = {"deviation", *("world", "agent") * alone}
+        yield _view(replace(best, caption=best.caption + more), left_out)
+    left_out = {"world", "deviation", "tuning_score", "cpu_seconds", "edges", "normalised"}
+    for world in summary["worlds"]:
+        if rows := [row for row in winners.rows if row["world"] == world["world"]]:
+            title = (
+                f"{world['world']}: {world['measure'].lower()} after {world['steps']:,} steps at "
+                f"gamma {world['gamma']:g} (random {number(world['random'])}, best "
+                f"{number(world['best'])})"
+            )
+            yield _view(replace(winners, title=title, rows=rows, caption=""), left_out)
+    if winners.rows:
+        legend = "Winners on fresh seeds: each mean with its 95% interval, then the spread of runs."
+        yield Group(Text(legend, "dim"), Text(summary["energy_assumption"], "dim"))
+    if summary["ranking"]:
+        yield _view(tables.ranking_table(summary))
+    if pairs := summary["pairs"]:
+        leader = [row for row in pairs if row["agent"] == pairs[0]["agent"]]
+        shown = pairs if len(pairs) <= _MOST_PAIRS else leader
+        yield _view(replace(tables.pairs_table(summary), rows=shown))
+
+
+def _view(table: Table, left_out: Collection[str] = ()) -> RenderableType:
+    table = replace(table, columns=[each for each in table.columns if each.key not in left_out])
+    view = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column in table.columns:
+        justify: rich.console.JustifyMethod = "right" if column.numeric else "left"
+        view.add_column(column.title, justify=justify, overflow="fold")
+    for row in table.rows:
+        view.add_row(
+            *(
+                Text.assemble((text, "bold" * strong), (f" {interval}".rstrip(), "dim"))
+                for text, interval, strong in table.cells(row)
+            )
+        )
+    return Group(heading(table.title), view, *[Text(table.caption, "dim")] * bool(table.caption))

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import random_world
+
+import qtrail as qt
+from qtrail.agents.catalog import AGENTS
+from qtrail.solvers.many_policies import start_values
+from qtrail.solvers.policy_value import start_value
+from qtrail.training.batch import task_of
+from qtrail.training.driver import Driver
+from qtrail.training.mixed import Group, batch_kind, split, start_mixed
+
+
+def variations(name):
+    """The agent as it comes, then with each of its numbers and switches changed in turn."""
+    plain = qt.agent(name)
+    yield plain
+    for spec in plain.specs():
+        if spec.kind in (bool, int, float):
+            half = (spec.default or 0.5) / 2
+            value = {bool: not spec.default, int: int(half) + 1, float: half}[spec.kind]
+            try:
+                yield qt.agent(name, **{spec.name: value})
+            except qt.QtrailError:  # It goes only with some other setting.
+                continue
+
+
+@pytest.mark.filterwarnings("ignore::qtrail.QtrailWarning")
+@pytest.mark.parametrize("name", AGENTS)
+def test_a_run_in_a_mixed_batch_equals_the_same_run_alone(name):
+    # The world that the rivals' own tests compile for.
+    world, kinds = qt.world("frozen-lake", slippery=True), {}
+    for place, agent in enumerate(variations(name)):
+        group = Group(agent, [place, 100 + place, 999][: 2 + place % 2])
+        kinds.setdefault(batch_kind(agent, task_of(world, 0.95)), []).append(group)
+    assert name == "random" or max(map(len, kinds.values())) > 1
+    for groups in kinds.values():
+        batch = start_mixed(world, groups, 0.95)
+        batch.allow(1500, None)
+        assert Driver(batch, world).run().fault is None
+        for (agent, seeds), part in zip(groups, split(batch, groups), strict=True):
+            alone = qt.train(world, agent, gamma=0.95, steps=1500, seeds=seeds, threads=1)
+            assert np.array_equal(agent.q_values(part.tables, part.task), alone.q), agent
+            assert np.array_equal(part.ledger["episodes"], alone.episodes), agent
+
+
+def test_settings_that_change_shapes_or_rules_are_kept_apart():
+    task = task_of(qt.world("frozen-lake"), 0.9)
+
+    def kind(name, **settings):
+        return batch_kind(qt.agent(name, **settings), task)
+
+    assert kind("q-learning", alpha=0.1, initial_q=5) == kind("q-learning", epsilon=0.3)
+    assert kind("q-learning") != kind("q-learning", exploration="softmax")
+    assert kind("sarsa") != kind("sarsa", exploration="ucb")
+    assert kind("sarsa") != kind("expected-sarsa")
+
+
+@given(st.integers(0, 10**6), st.sampled_from([0, 0.9, 1]), st.sampled_from([0, 0.1]))
+def test_policies_solved_together_have_the_values_that_they_have_alone(seed, gamma, ending):
+    model = random_world(seed, masked=True, ending=ending).model
+    dice = np.random.default_rng(seed)
+    policies = np.where(model.legal, dice.random((12, *model.legal.shape)), -1).argmax(axis=2)
+    policies[5] = policies[1]
+    alone = [start_value(model, policy, gamma) for policy in policies]
+    assert np.array_equal(start_values(model, policies, gamma), alone, equal_nan=True)

@@ -7,6 +7,7 @@ from qtrail.api.exporting import export
 from qtrail.api.fitting import fit
 from qtrail.api.listing import catalog
 from qtrail.api.loading import load
+from qtrail.api.reporting import report
 from qtrail.api.reproducing import reproduce
 from qtrail.api.solving import solve
 from qtrail.api.stepping import learner
@@ -28,6 +29,7 @@ __all__ = [
     "learner",
     "load",
     "play",
+    "report",
     "reproduce",
     "solve",
     "sweep",

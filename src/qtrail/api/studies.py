@@ -23,9 +23,14 @@ from qtrail.views.tables import value_text
 from qtrail.worlds.catalog import WORLDS
 from qtrail.worlds.gym.live import LiveWorld
 
-_STUDY_KEYS = ("name", "worlds", "agents", "space", "metric", "search", "trials", "seeds", "seed")
-_STUDY_KEYS += ("final_seeds", "watts", "gamma", "steps", "evaluation_episodes")  # type: ignore[assignment]
-_WORLD_KEYS = ("world", "label", "options", "gamma", "steps", "evaluation_episodes", "best")
+NOT_EPISODES = (
+    "A study's budget is in steps, since agents with longer episodes would get more experience. "
+    "Give steps instead of episodes."
+)
+_TERMS = ("gamma", "steps", "evaluation_episodes")
+_EFFORT = ("search", "trials", "seeds", "seed", "final_seeds")
+_STUDY_KEYS = ("name", "worlds", "agents", "space", "metric", "watts", *_EFFORT, *_TERMS)
+_WORLD_KEYS = ("world", "label", "options", "best", *_TERMS)
 _SEEDS, _LIVE_SEEDS = 30, 10
 _EVALUATION_EPISODES = 20
 _MAP_ROW = re.compile(r"[A-Z#. ]+")
@@ -34,28 +39,34 @@ _MAP_ROW = re.compile(r"[A-Z#. ]+")
 def study_from(source: Any, given: Mapping[str, Any]) -> Study:
     """`source` is a study's file or the worlds. What is `given` overrides a file's keys."""
     given = {key: value for key, value in given.items() if value is not None}
-    is_toml = isinstance(source, str | Path) and Path(source).suffix.lower() == ".toml"
-    written = read_study(path := Path(source).expanduser()) if is_toml else None
-    if written is None:
-        return _study({"worlds": source} | given, None)
+    if (found := _read(source)) is None:
+        return _study({"worlds": source} | given, None, {})
+    (written, text), path = found, Path(source).expanduser()
     try:
         keys = {{"world": "worlds", "agent": "agents"}.get(k, k): v for k, v in written.items()}
         _check_keys("key", keys, _STUDY_KEYS)
-        if "seed" in given and isinstance(keys.get("seeds"), list) and "seeds" not in given:
-            raise QtrailError("It lists its seeds, so it takes no first seed.")
-        return _study({"name": path.stem} | keys | given, path.parent, given)
+        return replace(_study({"name": path.stem} | keys | given, path.parent, given), source=text)
     except QtrailError as error:
         raise QtrailError(f"{source}: {error}") from None
+
+
+def is_study(source: Any) -> bool:
+    return _read(source) is not None
+
+
+def _read(source: Any) -> tuple[dict[str, Any], str] | None:
+    is_toml = isinstance(source, str | Path) and Path(source).suffix.lower() == ".toml"
+    return read_study(Path(source).expanduser()) if is_toml else None
 
 
 def _check_keys(kind: str, entry: Mapping[str, Any], known: Sequence[str]) -> None:
     for key in (key for key in entry if key not in known):
         if key == "episodes":
-            raise QtrailError("A study's budget is in steps, which are fair to all. Give steps.")
+            raise QtrailError(NOT_EPISODES)
         raise unknown_name(kind, key, known)
 
 
-def _study(keys: dict[str, Any], home: Path | None, overrides: Mapping[str, Any] = {}) -> Study:
+def _study(keys: dict[str, Any], home: Path | None, overrides: Mapping[str, Any]) -> Study:
     if "worlds" not in keys:
         raise QtrailError("A study needs worlds.")
     spaces = _spaces(keys.get("agents", "q-learning"), keys.get("space"))

@@ -15,6 +15,7 @@ from qtrail.cli.listing import list_
 from qtrail.cli.play import play
 from qtrail.cli.reproduce import reproduce
 from qtrail.cli.solve import solve
+from qtrail.cli.sweep import sweep
 from qtrail.cli.train import train
 from qtrail.core.errors import QtrailError
 
@@ -29,6 +30,7 @@ app = typer.Typer(
 for command in (
     compare,
     train,
+    sweep,
     solve,
     evaluate,
     play,

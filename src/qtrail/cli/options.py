@@ -41,3 +41,11 @@ MaxSteps = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw the result to a PNG, SVG or PDF.")]
+Report = Annotated[
+    Path | None, Option(metavar="FILE.html", help="Write one self-contained page about it.")
+]
+Figures = Annotated[
+    str | None,
+    Option(metavar="pdf|svg|png", help="Also save the report's figures, and its tables as CSV."),
+]
+Csv = Annotated[Path | None, Option(metavar="FILE.csv", help="Write the main table.")]

@@ -10,12 +10,12 @@ from qtrail.files.text import read_text
 _OWN_KEYS = {"world", "worlds", "agent", "agents"}
 
 
-def read_study(path: Path) -> dict[str, Any] | None:
-    """Its keys, or None if it is a world's file."""
+def read_study(path: Path) -> tuple[dict[str, Any], str] | None:
+    """Its keys and its text, or None if it is a world's file."""
     try:
-        written = tomllib.loads(read_text(path))
+        written = tomllib.loads(text := read_text(path))
     except OSError as error:
         raise QtrailError(f"Cannot read {path}: {error.strerror}.") from None
     except (tomllib.TOMLDecodeError, UnicodeError, QtrailError) as error:
         raise QtrailError(f"{path}: It is not valid TOML: {error}.") from None
-    return written if written.keys() & _OWN_KEYS else None
+    return (written, text) if written.keys() & _OWN_KEYS else None

@@ -1,5 +1,6 @@
 """Value maps and policy maps with Matplotlib. A world with no map is drawn state by state."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +14,7 @@ from qtrail.core.arrays import Array, Floats, Ints
 from qtrail.core.board import Board
 from qtrail.core.world import World
 from qtrail.views.board import glyphs, layers_to_show, played
-from qtrail.views.figures import COLOURS, literal
+from qtrail.views.figures import COLOURS, PAGE_INCHES, literal
 
 _FLOOR, _ITEM, _INK = "#EEF4F8", "#F7E08A", "#1B2631"
 _TILE_COLOURS = {"F": _FLOOR, "S": "#C9E3F5", "G": "#009E73", "H": "#22384F", "#": "#8A939B"}
@@ -40,13 +41,20 @@ def plot_values(world: World, values: Floats, policy: Ints, ax: Axes | None = No
     }
     scale = Normalize()
     scale.autoscale(np.concatenate([part.compressed() for part in shown.values()]))
+    cell_inches = (ax.figure.bbox.width / ax.figure.dpi - 1) / _arrangement(board, len(layers))[1][
+        0
+    ]
+    largest = max(abs(scale.vmin or 0), abs(scale.vmax or 0)) or 1
+    # In a narrow cell, a value has only as many decimals as the largest needs.
+    decimals = max(1 - math.floor(math.log10(largest)), 0) if math.isfinite(largest) else 0
+    form, size = (".3g", 8) if cell_inches >= 0.55 else (f".{decimals}f", 7)
     for layer, left, top in _draw_layers(ax, board, layers):
         image = ax.imshow(shown[layer], "Blues", scale, extent=_extent(board, left, top), zorder=1)
-        if max(board.states.shape[1:]) <= _MOST_LABELLED_SIDE * 0.6:
+        if max(board.states.shape[1:]) <= _MOST_LABELLED_SIDE * 0.6 and cell_inches >= 0.24:
             for row, column in np.argwhere(~np.ma.getmaskarray(shown[layer])):
                 value = shown[layer][row, column]
                 ink = "white" if scale(value) > 0.6 else _INK
-                _write(ax, left + column, top + row, f"{value:.3g}", color=ink, size=7)
+                _write(ax, left + column, top + row, format(value, form), color=ink, size=size)
     ax.figure.colorbar(image, ax=ax, shrink=0.8, label="Value")
     return _finish(ax, board, len(layers), f"{world.name}: values")
 
@@ -111,6 +119,14 @@ def board_axes(board: Board, count: int, extra_width: float = 0) -> Axes:
     inches = min(0.8, 7.5 / max(width, height))
     size = max(width * inches, 3.6) + extra_width, height * inches + 1.1
     return plt.subplots(figsize=size, layout="constrained")[1]
+
+
+def map_size(world: World, behaviour: Array, extra_width: float = 0) -> tuple[float, float]:
+    """For a map of a page's width."""
+    if world.board is None:
+        return PAGE_INCHES, 3.2
+    width, height = _arrangement(world.board, len(layers_to_show(world, world.board, behaviour)))[1]
+    return PAGE_INCHES, min((PAGE_INCHES - extra_width) * height / width, 3.4) + 0.8
 
 
 def _extent(board: Board, left: int, top: int) -> tuple[float, float, float, float]:

@@ -52,7 +52,7 @@ def winners_table(summary: Summary) -> Table:
         Column("cpu_seconds", "CPU a run", duration),
         Column("energy_joules", "Energy" + " (est.)" * estimated, energy),
         _SETTINGS,
-        label("edges", "At an edge", _edges),
+        *_if_any(label("edges", "At an edge", _edges), winners),
         *_if_any(_DIVERGED, winners),
     ]
     best: dict[str, float] = {}
@@ -61,16 +61,17 @@ def winners_table(summary: Summary) -> Table:
     rows = [row | {"strong": ("score",) * (row["score"] == best[row["world"]])} for row in winners]
     caption = (
         "On seeds that tuning never saw. Brackets after a mean are its 95% interval; the spread "
-        "of single runs is apart. Normalised, random play is 0 and the best possible is 1."
+        "of single runs is apart. Normalised, random play is 0 and the best possible is 1. "
+        + summary["energy_assumption"]
     )
-    return Table("winners", "Winners", columns, rows, caption)
+    return Table("winners", "Winners", columns, rows, caption, across=len(rows) == 1)
 
 
-def trials_table(summary: Summary, trials: Sequence[Summary] | None = None) -> Table:
-    rows = summary["trials"] if trials is None else trials
+def trials_table(summary: Summary, shown: Sequence[Summary] = ()) -> Table:
+    rows = summary["trials"]
     columns = [*_WHO, _SETTINGS, Column("score", "Mean score"), *_SPREAD, *_if_any(_DIVERGED, rows)]
     caption = "On the tuning seeds, the best first. The best of many is flattered by luck."
-    return Table("settings", "Settings tried", columns, rows, caption)
+    return Table("settings", "Settings tried", columns, rows, caption, shown=shown)
 
 
 def ranking_table(summary: Summary) -> Table:

@@ -1,7 +1,7 @@
 """One description of a table, for the terminal, the page and the CSV file alike."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from qtrail.views.terminal import number
@@ -33,6 +33,7 @@ class Column(NamedTuple):
     title: str
     form: Callable[[Any], str] = number
     numeric: bool = True
+    heading: str = ""  # In a CSV file, if not the key.
 
 
 def label(key: str, title: str, form: Callable[[Any], str] = str) -> Column:
@@ -54,17 +55,32 @@ class Table:
     columns: Sequence[Column]
     rows: Sequence[Mapping[str, Any]]
     caption: str = ""
+    across: bool = False  # On a page, each row is a column.
+    shown: Sequence[Mapping[str, Any]] = ()  # The rows for a page, if not all.
+
+    def for_reading(self) -> "Table":
+        """Without the rows that are not shown, or a world or an agent that all rows share."""
+        shared = {key for key in ("world", "agent") if len({x.get(key) for x in self.rows}) == 1}
+        keep_all = self.across or "rival" in (each.key for each in self.columns)
+        columns = [each for each in self.columns if keep_all or each.key not in shared]
+        more = f" {len(self.shown):,} of {len(self.rows):,} are shown."
+        caption = self.caption + more * (0 < len(self.shown) < len(self.rows))
+        return replace(self, columns=columns, rows=self.shown or self.rows, caption=caption)
 
     def cells(self, row: Mapping[str, Any]) -> Iterator[Cell]:
-        for key, _, form, numeric in self.columns:
+        for key, _, form, numeric, _ in self.columns:
             value, interval = row.get(key), row.get(f"{key}_interval")
             if value is None:
                 yield Cell("–")
             elif numeric and isinstance(value, list):
                 yield Cell(span(value, form))
             else:
-                shown = span(interval, form) if interval and interval[0] != interval[1] else ""
+                is_wide = interval is not None and form(interval[0]) != form(interval[1])
+                shown = span(interval, form) if interval and is_wide else ""
                 yield Cell(form(value), shown, key in row.get("strong", ()))
+
+    def by_column(self) -> Iterator[tuple[Column, tuple[Cell, ...]]]:
+        return zip(self.columns, zip(*map(self.cells, self.rows), strict=True), strict=True)
 
     def records(self) -> list[list[Any]]:
         """A header and rows of unrounded figures. A pair or a mapping is spread over columns."""
@@ -72,11 +88,13 @@ class Table:
         owners = {name: key for row in flat for key, name in row}
         order = {column.key: place for place, column in enumerate(self.columns)}
         names = sorted(owners, key=lambda name: order[owners[name]])
-        return [list(names), *([row.get((owners[name], name)) for name in names] for row in flat)]
+        headings = {column.key: column.heading for column in self.columns}
+        header = [headings.get(name) or name for name in names]
+        return [header, *([row.get((owners[name], name)) for name in names] for row in flat)]
 
     def _flat(self, row: Mapping[str, Any]) -> Iterator[tuple[tuple[str, str], Any]]:
         taken = {column.key for column in self.columns}
-        for key, _, form, numeric in self.columns:
+        for key, _, form, numeric, _ in self.columns:
             value = row.get(key)
             if key == "settings" and isinstance(value, Mapping):
                 for name, each in value.items():
@@ -84,6 +102,6 @@ class Table:
                 continue
             ends = value if numeric and isinstance(value, list) else row.get(f"{key}_interval")
             if ends is not value or value is None:
-                yield (key, key), value if numeric or value is None else form(value)
+                yield (key, key), form(value) if isinstance(value, Mapping) else value
             for end, figure in zip(("low", "high"), ends or (), strict=False):
                 yield (key, f"{key}_{end}"), figure

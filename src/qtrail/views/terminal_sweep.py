@@ -27,10 +27,9 @@ def _parts(summary: Summary) -> Iterator[RenderableType]:
     trials, winners = summary["trials"], tables.winners_table(summary)
     alone = len({(row["world"], row["agent"]) for row in (*trials, *winners.rows)}) == 1
     if trials and (alone or not winners.rows):
-        best = tables.trials_table(summary, trials[:_MOST_TRIALS])
-        more = f" {_MOST_TRIALS} of {len(trials):,} are shown." * (len(trials) > _MOST_TRIALS)
-        left_out = {"deviation", *("world", "agent") * alone}
-        yield _view(replace(best, caption=best.caption + more), left_out)
+        yield _view(
+            tables.trials_table(summary, trials[:_MOST_TRIALS]).for_reading(), ["deviation"]
+        )
     left_out = {"world", "deviation", "tuning_score", "cpu_seconds", "edges", "normalised"}
     for world in summary["worlds"]:
         if rows := [row for row in winners.rows if row["world"] == world["world"]]:
@@ -53,10 +52,13 @@ def _parts(summary: Summary) -> Iterator[RenderableType]:
 
 def _view(table: Table, left_out: Collection[str] = ()) -> RenderableType:
     table = replace(table, columns=[each for each in table.columns if each.key not in left_out])
-    view = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    view = rich.table.Table(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
+    )
     for column in table.columns:
         justify: rich.console.JustifyMethod = "right" if column.numeric else "left"
-        view.add_column(column.title, justify=justify, overflow="fold")
+        title = column.title.replace(" (", "\n(").replace(" of runs", "\nof runs")
+        view.add_column(title, justify=justify, overflow="fold", no_wrap=column.numeric)
     for row in table.rows:
         view.add_row(
             *(

@@ -64,7 +64,7 @@ class Contest:
         return {
             "world": self.arena.label,
             "agent": self.space.label,
-            "settings": trial.agent.changed(),
+            "settings": self.space.settings_of(trial.agent),
             "seeds": len(scores),
             "score": mean,
             "score_interval": None

@@ -28,7 +28,10 @@ from qtrail.results.shown import Shown
 from qtrail.stats.across_worlds import Scores
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from rich.console import RenderableType
+
+_MAIN_CHARTS = 3
 
 
 class Sweep(Shown):
@@ -92,12 +95,16 @@ class Sweep(Shown):
                 anchors[arena] = known._replace(best=float(np.mean(own, axis=1).max()))
         return anchors
 
-    def _normalised(self, contest: Contest, final: Trial) -> Floats | None:
-        random, best = anchors = self.anchors[contest.arena]
+    def normalise(self, arena: Arena, scores: Floats) -> Floats | None:
+        """None if random play is as good as any there."""
+        random, best = self.anchors[arena]
         if best is None or not best - random > 1e-9 * abs(best):
             return None
         # Rounded, so that equally good policies tie whatever the solver's last bits were.
-        return np.round((contest.scores(final, anchors) - random) / (best - random), 10)
+        return np.round((scores - random) / (best - random), 10)
+
+    def _normalised(self, contest: Contest, final: Trial) -> Floats | None:
+        return self.normalise(contest.arena, contest.scores(final, self.anchors[contest.arena]))
 
     @cached_property
     def normalised(self) -> dict[str, Scores]:
@@ -183,6 +190,20 @@ class Sweep(Shown):
         write_csv(path / "settings.csv", trials_table(self.summary()).records())
         with replacing(path / "summary.json") as stream:
             stream.write(to_json(self.summary()).encode() + b"\n")
+
+    def plot(self, name: str | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Draw the chart of this name or, with none, those that say most about the study."""
+        from qtrail.experiments.sweep.charts import every_chart
+        from qtrail.views.figures import draw_abreast
+
+        charts = {chart.name: chart for chart in every_chart(self)}
+        if not charts or (name is not None and name not in charts):
+            raise unknown_name("chart", name, charts)
+        chosen = list(charts.values())[:_MAIN_CHARTS] if name is None else [charts[name]]
+        if ax is None:
+            return draw_abreast(chosen)
+        chosen[0].draw(ax)
+        return ax
 
     def __rich__(self) -> "RenderableType":
         from qtrail.views.terminal_sweep import sweep_view

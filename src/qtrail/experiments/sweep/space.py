@@ -28,6 +28,10 @@ class Values:
         return sorted(value for value in self.values if numeric and value is not None)
 
     @property
+    def ordered(self) -> list[Any]:
+        return self.numbers if len(self.numbers) == len(self.values) else list(self.values)
+
+    @property
     def log(self) -> bool:
         """Whether they are best drawn on a logarithmic scale."""
         numbers = self.numbers
@@ -147,6 +151,11 @@ class Space:
 
     def agent(self, values: Mapping[str, Any]) -> Agent:
         return self.base.create(self.base.changed() | dict(values))
+
+    def settings_of(self, agent: Agent) -> dict[str, Any]:
+        """Those that are not defaults, and those that were varied even where they are."""
+        varied = ((name, getattr(agent, name)) for name in self.names)
+        return {name: value for name, value in varied if value is not None} | agent.changed()
 
     def grid(self) -> Iterator[Agent]:
         for branch in self.branches:

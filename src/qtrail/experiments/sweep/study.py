@@ -37,6 +37,7 @@ class Study:
     seeds: Sequence[int]
     final_seeds: int
     watts: float
+    source: str = ""  # The text of its file, if it has one.
 
     def __post_init__(self) -> None:
         for kind, each in (("world", self.arenas), ("agent", self.spaces)):

@@ -1,0 +1,1 @@
+"""Training on an NVIDIA card, one run a thread."""

@@ -1,6 +1,7 @@
 """qt.compare"""
 
 from collections.abc import Iterable
+from os import PathLike
 from typing import Any
 
 from qtrail.api.agents import agent as as_agent
@@ -12,6 +13,7 @@ from qtrail.experiments.compare import TARGET, Comparison, Entry, Terms, run_com
 from qtrail.experiments.energy import DEFAULT_WATTS, WATTS
 from qtrail.training import plan
 from qtrail.training.batch import DEFAULT_TARGET
+from qtrail.training.devices import CPU
 from qtrail.worlds.gym.live import LiveWorld
 
 _COMPARE_EPISODES = 500
@@ -30,12 +32,15 @@ def compare(
     threads: int | None = None,
     target: float = DEFAULT_TARGET,
     watts: float = DEFAULT_WATTS,
+    energy: str | PathLike[str] | None = None,
+    device: str = CPU,
     ablations: bool = True,
     progress: bool = True,
 ) -> Comparison:
     """Train agents at equal budgets from the same seeds, and measure them alike.
 
     With no world, agents, gamma or budget, it runs the Artificial Brain benchmark as published.
+    `energy` is "counters" or a wattmeter's log; without it, energy is estimated from `watts`.
     """
     if all(each is None for each in (world, agents, gamma, steps, episodes)):
         gamma, entries = benchmark.GAMMA, benchmark.ENTRIES
@@ -52,6 +57,8 @@ def compare(
         plan.check_threads(threads),
         TARGET.check(target),
         WATTS.check(watts),
+        device,
+        energy,
     )
     comparison = run_comparison(terms, entries, ablations, progress)
     if comparison.interrupted:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import nullcontext, suppress
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from qtrail.api.worlds import world as as_world
 from qtrail.core.errors import QtrailError, TrainingError, warn
 from qtrail.core.matching import require_same_map, require_same_spaces
 from qtrail.core.world import World
+from qtrail.experiments.energy import DEFAULT_WATTS, WATTS, open_meter
+from qtrail.experiments.energy.training import MeteredRuns, measure_training
 from qtrail.files.log_writer import writing_log
 from qtrail.files.model_runs import Retired
 from qtrail.files.writing import check_writable
@@ -20,7 +23,7 @@ from qtrail.results.policy import Policy
 from qtrail.results.runs import Runs, Trained
 from qtrail.training import plan
 from qtrail.training.batch import Batch
-from qtrail.training.driver import Driver
+from qtrail.training.devices import CPU, check_device, driver_on
 from qtrail.views.progress import progress_bar
 from qtrail.worlds.outside import OutsideWorld
 
@@ -39,6 +42,9 @@ def train(
     out: str | PathLike[str] | None = None,
     log: str | PathLike[str] | None = None,
     transfer: bool = False,
+    device: str = CPU,
+    energy: str | PathLike[str] | None = None,
+    watts: float = DEFAULT_WATTS,
 ) -> Runs:
     """Train one run for each seed, until `steps` or `episodes` are spent.
 
@@ -47,6 +53,8 @@ def train(
     `transfer`. After Ctrl-C it returns what has been learned so far, with a warning and
     `interrupted` set. The runs are saved to `out` as training goes, and however it ends.
     `log` gets every transition as CSV, after those that it has if the runs are resumed.
+    `device` is "cpu" or "cuda". With `energy`, which is "counters", a wattmeter's log or
+    "estimate" (from `watts` for a busy core), the result also has `.energy`.
     """
     world = as_world(world)
     steps, episodes = plan.check_budget(steps, episodes)
@@ -55,13 +63,21 @@ def train(
         check_writable(Path(out))
         if log is not None and Path(log).resolve() == Path(out).resolve():
             raise QtrailError("The model and the log need a file each.")
-    world, batch = begin(world, agent, gamma, seeds, seed, transfer)
-    if steps or episodes:
-        batch.allow(steps, episodes)
-    elif batch.has_budget:
-        batch.release(np.arange(len(batch)))
-    else:
-        batch.allow(plan.default_steps(world, batch.agent), None)
+    start = partial(begin, world, agent, gamma, seeds, seed, transfer)
+    world, batch = start()
+    check_device(device, world, batch.agent, log is not None)
+    meter = open_meter(energy, WATTS.check(watts), device, progress)
+
+    def budgeted(batch: Batch) -> Batch:
+        if steps or episodes:
+            batch.allow(steps, episodes)
+        elif batch.has_budget:
+            batch.release(np.arange(len(batch)))
+        else:
+            batch.allow(plan.default_steps(world, batch.agent), None)
+        return batch
+
+    budgeted(batch)
 
     def save() -> None:
         if out is not None and batch.ledger["steps"].any():
@@ -73,9 +89,22 @@ def train(
     runs = None
     try:
         with progress_bar(batch.agent.name, progress) as report, logging as write:
-            driver = Driver(batch, world, threads, report, None if out is None else save, write)
+            checkpoint = None if out is None else save
+            driver = driver_on(device, batch, world, threads, report, checkpoint, write)
             runs = Runs(world, batch, driver.effort)
-            driver.run()
+            if energy is None:
+                driver.run()
+            else:
+                used = measure_training(
+                    meter,
+                    driver.run,
+                    runs.effort,
+                    lambda: budgeted(start()[1]),
+                    world,
+                    device,
+                    threads,
+                )
+                runs = MeteredRuns(runs, used)
         save()
     except QtrailError as error:
         if runs is None:

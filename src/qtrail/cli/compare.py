@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from qtrail.cli import hardware
 from qtrail.cli import options as flag
 from qtrail.core.errors import unknown_name
 
@@ -30,9 +31,9 @@ def compare(
     seed: flag.Seed = 0,
     threads: flag.Threads = None,
     target: Annotated[float, Option(metavar="0..1", help="The success rate to reach.")] = 0.8,
-    watts: Annotated[
-        float, Option(metavar="W", help="The power of a busy core, for the energy estimate.")
-    ] = 10.0,
+    watts: hardware.Watts = 10.0,
+    energy: hardware.Energy = None,
+    device: hardware.Device = "cpu",
     ablations: Annotated[
         bool, Option(help="Also show an agent without what its rivals lack.")
     ] = True,
@@ -59,6 +60,8 @@ def compare(
             threads=threads,
             target=target,
             watts=watts,
+            energy=energy,
+            device=device,
             ablations=ablations,
         )
     common.report(comparison, as_json, comparison.terms.world)

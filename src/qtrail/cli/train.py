@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from qtrail.cli import hardware
 from qtrail.cli import options as flag
 from qtrail.core.errors import QtrailError
 
@@ -42,6 +43,9 @@ def train(
     transfer: Annotated[
         bool, Option("--transfer", help="Let a resumed model go on in another map.")
     ] = False,
+    device: hardware.Device = "cpu",
+    energy: hardware.Energy = None,
+    watts: hardware.Watts = 10.0,
     plot: flag.Plot = None,
     as_json: flag.Json = False,
 ) -> None:
@@ -70,6 +74,9 @@ def train(
             out=out,
             log=log,
             transfer=transfer,
+            device=device,
+            energy=energy,
+            watts=watts,
         )
     common.report(runs, as_json, runs.world, lambda: {"values": runs.value, **runs[0].table()})
     for path in filter(None, (out, log)):

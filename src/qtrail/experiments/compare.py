@@ -12,11 +12,12 @@ from qtrail.core.agent import Agent
 from qtrail.core.errors import QtrailError, TrainingError, unknown_name
 from qtrail.core.settings import Spec
 from qtrail.core.world import World
-from qtrail.experiments.energy import assumption, estimate_energy
+from qtrail.experiments.energy import Energy, Meter, open_meter
+from qtrail.experiments.energy.training import measure_training
 from qtrail.results.runs import Runs, mean_and_interval
 from qtrail.results.shown import Shown
 from qtrail.training.batch import Batch
-from qtrail.training.driver import Driver
+from qtrail.training.devices import CPU, check_device, driver_on
 from qtrail.training.ledger import TARGET_WINDOW
 from qtrail.views.progress import progress_bar
 
@@ -48,6 +49,8 @@ class Terms:
     threads: int
     target: float
     watts: float
+    device: str = CPU
+    energy: Any = None  # What `open_meter` takes.
 
 
 @dataclass(frozen=True)
@@ -56,12 +59,14 @@ class Contestant:
     entry: Entry
     runs: Runs
     seconds_to_target: float  # Summed over the runs.
+    energy: Energy
 
-    def summary(self, watts: float) -> dict[str, Any]:
+    def summary(self) -> dict[str, Any]:
         runs = self.runs
         summary: dict[str, Any] = runs.summary() | {"label": self.label}
         seconds = summary["training_seconds"]
-        summary |= estimate_energy(runs.effort.cpu_seconds / len(runs), seconds, watts)
+        summary |= self.energy.figures(len(runs))
+        summary["notes"] += [f"{self.label}: {note}" for note in self.energy.notes]
         if self.entry.published:
             summary["published"] = dict(self.entry.published)
 
@@ -112,7 +117,7 @@ class Comparison(Shown):
 
     @cached_property
     def _figures(self) -> list[tuple[Entry, dict[str, Any]]]:
-        return [(each.entry, each.summary(self.terms.watts)) for each in self.contestants]
+        return [(each.entry, each.summary()) for each in self.contestants]
 
     def summary(self) -> dict[str, Any]:
         first = self._figures[0][1]
@@ -123,7 +128,8 @@ class Comparison(Shown):
             },
             "target": self.terms.target,
             "target_window": TARGET_WINDOW,
-            "energy_assumption": assumption(self.terms.watts),
+            "energy_assumption": self.contestants[0].energy.basis,
+            "device": self.terms.device,
             "interrupted": self.interrupted,
             "agents": [figures for entry, figures in self._figures if not entry.is_ablation],
             "ablations": [figures for entry, figures in self._figures if entry.is_ablation],
@@ -170,20 +176,28 @@ def run_comparison(
             if agent not in agents:
                 field_of[str(agent)] = replace(entry, agent=agent, published={}, is_ablation=True)
 
+    for entry in field_of.values():
+        check_device(terms.device, terms.world, entry.agent)
+    meter = open_meter(terms.energy, terms.watts, terms.device, progress)
     contestants: list[Contestant] = []
     for label, entry in field_of.items():
-        contestants.append(_train(terms, label, entry, progress))
+        contestants.append(_train(terms, label, entry, meter, progress))
         if contestants[-1].runs.interrupted:
             break
     return Comparison(terms, contestants, show_tables=terms.world.states.size <= 16)
 
 
-def _train(terms: Terms, label: str, entry: Entry, progress: bool) -> Contestant:
-    batch = Batch.start(terms.world, entry.agent, terms.gamma, terms.seeds)
-    batch.aim_for(terms.target)
-    batch.allow(entry.steps, entry.episodes)
-    with progress_bar(label, progress) as report:
-        driver = Driver(batch, terms.world, terms.threads, report)
+def _train(terms: Terms, label: str, entry: Entry, meter: Meter, progress: bool) -> Contestant:
+    def fresh() -> Batch:
+        batch = Batch.start(terms.world, entry.agent, terms.gamma, terms.seeds)
+        batch.aim_for(terms.target)
+        batch.allow(entry.steps, entry.episodes)
+        return batch
+
+    batch, seconds_to_target = fresh(), 0.0
+
+    def train() -> None:
+        nonlocal seconds_to_target
         # Pausing each run as it meets the target lets the time to it be measured, not inferred.
         batch.ledger["pause_at_target"] = True
         seconds_to_target = driver.run().busy_seconds
@@ -191,7 +205,13 @@ def _train(terms: Terms, label: str, entry: Entry, progress: bool) -> Contestant
         if not driver.effort.fault:
             batch.release(np.arange(len(batch)))
             driver.run()
+
+    with progress_bar(label, progress) as report:
+        driver = driver_on(terms.device, batch, terms.world, terms.threads, report)
+        energy = measure_training(
+            meter, train, driver.effort, fresh, terms.world, terms.device, terms.threads
+        )
     runs = Runs(terms.world, batch, driver.effort)
     if driver.effort.fault:
         raise TrainingError(f"{label}: {driver.effort.fault}", runs) from driver.effort.error
-    return Contestant(label, entry, runs, seconds_to_target)
+    return Contestant(label, entry, runs, seconds_to_target, energy)

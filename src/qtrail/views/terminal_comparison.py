@@ -8,11 +8,15 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from qtrail.views.terminal import ROWS, cell, note, number, percent, stack
+from qtrail.views.terminal import ROWS, Row, cell, energy, note, number, percent, stack
 
 _SHARED = ("world", "name", "gamma", "seeds", "optimum", "best_success_rate")
 _AT_LEAST = ("episodes_to_target", "seconds_to_target")
 _ESTIMATED = ("power_watts", "energy_joules")
+_MEASURED_ROWS = {
+    "energy_above_idle_joules": Row("  above idle", energy),
+    "idle_watts": Row("Idle power", ROWS["power_watts"].form),
+}
 _MOST_COLUMNS = 3
 
 
@@ -51,6 +55,10 @@ def _table(agents: list[Mapping[str, Any]]) -> Table:
             table.add_row(
                 "  published", *(cell(figures, key) for figures in published), style="cyan"
             )
+    for key, row in _MEASURED_ROWS.items():
+        if any(agent[key] is not None for agent in agents):
+            shown = ("–" if agent[key] is None else row.form(agent[key]) for agent in agents)
+            table.add_row(Text(row.label, "bold"), *shown)
     return table
 
 
@@ -61,6 +69,8 @@ def _cell(agent: Mapping[str, Any], key: str) -> Text:
 
 def _legend(summary: Mapping[str, Any]) -> RenderableType:
     lines = ["Means over seeds, with 95% intervals. Times are one run's, without compilation."]
+    if summary["device"] != "cpu":
+        lines.append("On a GPU, a run's time is the whole batch's divided by the seeds.")
     if summary["agents"][0]["success_rate"] is not None:
         lines += [
             f"The target is {summary['target']:.0%} success over the latest "

@@ -1,5 +1,6 @@
 """The agents by name. Adding one is one line here."""
 
+from qtrail.agents.approximate import DQN, NeuralQ, TileQ
 from qtrail.agents.brain import Brain
 from qtrail.agents.double_q import DoubleQ
 from qtrail.agents.dyna_q import DynaQ
@@ -32,6 +33,9 @@ _BUILT_IN: list[type[Agent]] = [
     PrioritizedSweeping,
     RMax,
     PSRL,
+    NeuralQ,
+    DQN,
+    TileQ,
     Random,
 ]
 AGENTS = {agent.name: agent for agent in _BUILT_IN}

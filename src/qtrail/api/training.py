@@ -141,7 +141,7 @@ def begin(
     if gamma is not None and world.discount(gamma) != runs.gamma:
         raise QtrailError(f"These runs learned at gamma {runs.gamma:g}, and must go on with it.")
     world = world.adapted_to(runs.world)
-    require_same_spaces(runs.world, world)
+    require_same_spaces(runs.world, world, runs.batch.has_table)
     if runs.loaded and not transfer:
         require_same_map(runs.world, world, "ask for a transfer (--transfer, or transfer=True)")
     plan.check_gamma(world, runs.gamma)

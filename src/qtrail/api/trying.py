@@ -5,7 +5,7 @@ from typing import Any
 from qtrail.api.loading import loaded
 from qtrail.api.worlds import world as as_world
 from qtrail.results.evaluation import Evaluation, Trial
-from qtrail.results.playback import Playback
+from qtrail.results.playback import Playback, staged
 from qtrail.views.progress import progress_bar
 
 
@@ -42,6 +42,8 @@ def play(
     policy = loaded(policy)
     trial = _trial(policy, world, None)
     episode = trial.episode(seed, max_steps)
+    if episode.scene is not None:
+        return staged(trial.world, episode, episode.scene)
     return Playback(trial.world, episode, lambda copy: Trial(policy, copy).episode(seed, max_steps))
 
 

@@ -8,8 +8,11 @@ from typing import ClassVar, NamedTuple, TypeAlias
 from qtrail.core.arrays import Floats, Record, Table, Tables
 from qtrail.core.compile import rule
 from qtrail.core.errors import QtrailError
+from qtrail.core.function import QFunction
+from qtrail.core.inputs import Reader
 from qtrail.core.reasons import Reasons
 from qtrail.core.settings import Settings
+from qtrail.core.spaces import Space
 
 # Whether each action is allowed. Its length is the number of actions, and where all are always
 # allowed it is a constant tuple, so loops over it unroll and its tests vanish.
@@ -28,6 +31,7 @@ class Task(NamedTuple):
     n_actions: int
     gamma: float
     value_limit: float  # No return is larger. For detecting divergence, never for choosing.
+    reader: Reader = Reader(Space(1), is_state=True)  # What observations look like as numbers.
 
 
 @rule
@@ -58,6 +62,9 @@ class Agent(Settings, ABC):
     # The default budget is this many steps for each state and action.
     steps_per_pair: ClassVar[int] = 4000
     has_users_code: ClassVar[bool] = False
+    # If set, its tables have `inputs`, which holds each run's present observation as numbers.
+    reads_numbers: ClassVar[bool] = False
+    usual_steps: ClassVar[int] = 100_000  # The default budget of such an agent.
 
     @abstractmethod
     def layout(self, task: Task) -> dict[str, Table]:
@@ -70,9 +77,21 @@ class Agent(Settings, ABC):
     def q_values(self, tables: Tables, task: Task) -> Floats:
         """Each run's Q-table, (runs, states, actions). It must leave the tables unchanged."""
 
+    def function(self, tables: Tables, task: Task, run: int) -> QFunction:
+        """One run's final Q-function. Needed only if it `reads_numbers`."""
+        raise NotImplementedError
+
+    def losses(self, tables: Tables) -> Floats | None:
+        """Each run's recent mean loss, if it descends one."""
+        return None
+
     def grow(self, tables: Tables) -> Tables:
         """Larger tables with the same content. Needed only if `learn` can return NEEDS_ROOM."""
         raise NotImplementedError
+
+    def fits(self, tables: Tables, task: Task) -> bool:
+        """Whether tables from a file, of the right shapes, can be this agent's at all."""
+        return True
 
     def vouches_for(self, tables: Tables) -> bool:
         """Whether tables from a file, of the right shapes, can lead no rule outside an array.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,3 +48,10 @@ class Board:
         """The layer, row and column of a state."""
         layer, row, column = np.argwhere(self.states == state)[0]
         return int(layer), int(row), int(column)
+
+
+class Scene(NamedTuple):
+    """One episode of a world that has a new map each time."""
+
+    board: Board  # Its states are its cells.
+    route: Ints  # The cells so far, from the start.

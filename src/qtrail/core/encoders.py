@@ -88,6 +88,11 @@ class _Elements(Encoder):
         is_usual = type(value) is np.ndarray and value.shape == self._flat_shape
         return value.tolist() if is_usual else self._checked(value).ravel().tolist()
 
+    def flat(self, value: Any) -> Array:
+        """A value's numbers, in a row."""
+        is_usual = type(value) is np.ndarray and value.shape == self._flat_shape
+        return value if is_usual else self._checked(value).ravel()
+
     def _checked(self, value: Any) -> Array:
         try:
             array = np.asarray(value)

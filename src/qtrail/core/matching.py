@@ -7,18 +7,32 @@ import numpy as np
 from qtrail.core.arrays import Ints
 from qtrail.core.encoders import Encoder, Numbers
 from qtrail.core.errors import QtrailError
+from qtrail.core.inputs import Reader
 from qtrail.core.spaces import Coordinates, Labels, Space
 from qtrail.core.world import World
 
 
-def require_same_spaces(learned: World, world: World) -> None:
-    """Refuse a world whose states or actions are numbered otherwise."""
-    for kind in ("states", "actions"):
+def require_same_spaces(learned: World, world: World, has_table: bool = True) -> None:
+    """Refuse a world whose actions, or what the policy goes by, are numbered otherwise."""
+    if not has_table:
+        require_same_inputs(learned.reader, world)
+    for kind in ("states", "actions") if has_table else ("actions",):
         if difference := _difference(getattr(learned, kind), getattr(world, kind)):
             raise QtrailError(
                 f"This policy, from {learned.name}, does not fit {world.name}: their {kind} "
                 f"differ ({difference}). Use the world and the options that it was made with."
             )
+
+
+def require_same_inputs(learned: Reader, world: World) -> None:
+    if learned.form != world.reader.form:
+        ours, theirs = (
+            "; ".join(str(form) for _, form in reader.form) for reader in (learned, world.reader)
+        )
+        raise QtrailError(
+            f"This policy does not fit {world.name}: their observations differ ({ours} against "
+            f"{theirs}). Use the world and the options that it was made with."
+        )
 
 
 def require_same_map(learned: World, world: World, advice: str) -> None:

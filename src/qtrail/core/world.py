@@ -4,17 +4,22 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from qtrail.core.arrays import Array, Bools, Record, Table, Tables
-from qtrail.core.board import Board
+from qtrail.core.board import Board, Scene
+from qtrail.core.encoders import FirstSeen
 from qtrail.core.errors import QtrailError
+from qtrail.core.inputs import Reader
 from qtrail.core.model import Model
 from qtrail.core.settings import GAMMA, Settings, check_count
 from qtrail.core.spaces import Space
 
 # Next state, reward, terminated, truncated, success.
 Outcome: TypeAlias = tuple[int, float, bool, bool, bool]
+# (world, run, room for the inputs): writes what a network reads of the run's present observation.
+Observe: TypeAlias = Callable[[Tables, int, Array], None]
 
 _SHORTEST_CAP = 10_000
 
@@ -57,6 +62,33 @@ class World(ABC):
     @property
     @abstractmethod
     def rules(self) -> WorldRules: ...
+
+    @cached_property
+    def reader(self) -> Reader:
+        """How its observations become a network's inputs."""
+        return Reader(self.inputs or self.states, is_state=self.inputs is None)
+
+    def sensing(self, states: Space, inputs: Array) -> Callable[[Any], int]:
+        """A function that writes an observation to `inputs`, and gives its state's number."""
+        write = self.reader.write
+        # Numbering each new observation would only fill a table that nothing reads.
+        index = None if isinstance(states, FirstSeen) else states.index
+
+        def sense(observation: Any) -> int:
+            state = index(observation) if index else states.size - 1
+            write(observation, inputs)
+            return state
+
+        return sense
+
+    @property
+    def observe(self) -> Observe | None:
+        """The rule for a compiled world whose inputs do not follow from its state's number."""
+        return None
+
+    def scene(self, per_run: dict[str, Array], run: int = 0) -> Scene | None:
+        """A run's latest episode, in a world that has no one board."""
+        return None
 
     def layout(self) -> dict[str, Table]:
         """What each run remembers besides its state, for worlds that need more."""

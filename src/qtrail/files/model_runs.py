@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qtrail.agents.approximate import FUNCTIONS
 from qtrail.agents.catalog import AGENTS
 from qtrail.core.agent import DIVERGED, Agent, Task
 from qtrail.core.arrays import Array, Floats, Table
 from qtrail.core.errors import QtrailError
+from qtrail.core.function import QFunction
 from qtrail.core.settings import GAMMA
 from qtrail.core.world import World
 from qtrail.files.model_archive import expect, shaped
@@ -18,7 +20,7 @@ from qtrail.worlds.outside import OutsideWorld
 
 
 class _Values(NamedTuple):
-    q: Floats
+    q: Floats  # Or, where no table held it, an array of each run's QFunction.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +35,9 @@ class Retired(Agent):
     def q_values(self, tables: _Values, task: Task) -> Floats:
         return tables.q
 
+    def function(self, tables: _Values, task: Task, run: int) -> QFunction:
+        return tables.q[run]  # type: ignore[no-any-return]
+
     def refusal(self) -> QtrailError:
         return QtrailError(
             f"These runs of {self.name} can act, but not go on learning: this qtrail has no such "
@@ -41,8 +46,9 @@ class Retired(Agent):
         )
 
 
-def _retired(saved: dict[str, Any]) -> Agent:
+def _retired(saved: dict[str, Any], reads_numbers: bool) -> Agent:
     details = {
+        "reads_numbers": reads_numbers,
         "name": str(saved["name"]),
         "greedy": bool(saved["greedy"]),
         "changed": lambda self: dict(saved["settings"]),
@@ -51,8 +57,9 @@ def _retired(saved: dict[str, Any]) -> Agent:
     return agent
 
 
-def describe_batch(batch: Batch, q: Floats) -> dict[str, Any]:
-    agent = batch.agent
+def describe_batch(batch: Batch, q: Floats | None) -> dict[str, Any]:
+    """Q is kept apart from the tables, so that a version with other tables can still act."""
+    agent, runs = batch.agent, range(len(batch) if q is None else 0)
     return {
         "agent": {
             "name": agent.name,
@@ -62,7 +69,8 @@ def describe_batch(batch: Batch, q: Floats) -> dict[str, Any]:
         },
         "gamma": batch.task.gamma,
         "q": q,
-        "tables": batch.tables._asdict(),
+        "functions": [agent.function(batch.tables, batch.task, run).describe() for run in runs],
+        "tables": {} if isinstance(agent, Retired) else batch.tables._asdict(),
         "world_state": batch.world_state,
         "ledger": batch.ledger,
         "curves": batch.curves,
@@ -75,17 +83,32 @@ def restore_batch(saved: dict[str, Any], world: World, own_agent: Agent | None) 
     task = task_of(world, GAMMA.check(saved["gamma"]))
     ledger = _restore_ledger(saved["ledger"], world)
     runs = len(ledger)
-    q = shaped(saved["q"], (runs, *shape), "f", "Q-table")
+    if saved["q"] is None:
+        q = np.array([_restore_function(each, task) for each in saved["functions"]], object)
+        expect(len(q) == runs and not task.reader.is_tabular, "its functions do not fit its runs")
+    else:
+        q = shaped(saved["q"], (runs, *shape), "f", "Q-table")
     agent = _agent(saved["agent"], own_agent)
     tables = agent and _restore_tables(saved["tables"], agent, task, runs)
     if agent is None or tables is None:
-        agent, tables = _retired(saved["agent"]), _Values(q)
+        agent, tables = _retired(saved["agent"], saved["q"] is None), _Values(q)
     curves = shaped(saved["curves"], (runs, CURVE_POINTS), "V", "curves").astype(POINT)
     batch = Batch(agent, task, tables, dict(saved["world_state"]), ledger, curves)
     batch.trusted = agent.vouches_for(tables)
     is_outline = isinstance(world, OutsideWorld) and world.stands_for is not None
     expect(is_outline or batch.holds_state_of(world), "its world's state has the wrong shape")
     return batch
+
+
+def _restore_function(saved: dict[str, Any], task: Task) -> QFunction:
+    parts: dict[str, Any] = {
+        name: np.asarray(part, order="C") if isinstance(part, np.ndarray) else part
+        for name, part in saved.items()
+    }
+    function = FUNCTIONS[parts.pop("kind")](**parts)
+    sizes = function.width, function.n_actions
+    expect(sizes == (task.reader.width, task.n_actions), "a function does not fit its world")
+    return function
 
 
 def _agent(saved: dict[str, Any], own_agent: Agent | None) -> Agent | None:
@@ -114,7 +137,9 @@ def _restore_tables(saved: dict[str, Array], agent: Agent, task: Task, runs: int
         grown = grows and grown and all(np.greater_equal(array.shape, least))
         expect(array.shape == least or grown, f"its table {name!r} has the wrong shape")
         tables[name] = np.asarray(array, order="C").view(table.dtype)
-    return agent.tables_type(**tables)
+    restored = agent.tables_type(**tables)
+    expect(agent.fits(restored, task), "its tables are impossible")
+    return restored
 
 
 def _restore_ledger(saved: Array, world: World) -> Array:

@@ -33,6 +33,7 @@ def describe_world(world: World) -> dict[str, Any]:
         **{name: getattr(world, name) for name in _DETAILS},
         "states": world.states.describe(),
         "actions": world.actions.describe(),
+        "inputs": world.inputs and world.inputs.describe(),
         "model": model and {name: getattr(model, name) for name in ("offsets", *_OUTCOMES)},
         "board": world.board and _describe_board(world.board),
         "legal": None if model else world.legal,
@@ -54,6 +55,7 @@ def restore_world(saved: dict[str, Any]) -> World:
     details: dict[str, Any] = {name: saved[name] for name in _DETAILS} | {
         "states": states,
         "actions": actions,
+        "inputs": saved.get("inputs") and _restore_space(saved["inputs"]),
         "model": model,
         "board": saved["board"] and _restore_board(saved["board"], *shape),
     }

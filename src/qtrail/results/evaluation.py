@@ -7,6 +7,7 @@ import numpy as np
 
 from qtrail.core.arrays import Array, Ints
 from qtrail.core.errors import QtrailError
+from qtrail.core.function import QFunction
 from qtrail.core.matching import places_by_label, require_same_map, require_same_spaces
 from qtrail.core.settings import SEED, check_count
 from qtrail.core.world import World
@@ -66,6 +67,7 @@ class Trial:
         self.plan: Ints | None = None
         self.horizon: int | None = None
         self.notes: list[str] = []
+        is_function = isinstance(policy, Policy) and policy.function is not None
         if isinstance(policy, Solution):
             self.plan, self.horizon = policy.plan, policy.horizon
         if isinstance(policy, Policy):
@@ -79,13 +81,16 @@ class Trial:
         if world is None:
             raise QtrailError("Say which world to try this policy in.")
         self.world, self.gamma = world.in_force(), world.discount(gamma)
-        self.behaviour = _checked(policy, world)
+        self.behaviour = policy if is_function else _checked(policy, world)
         for actions in () if self.plan is None else self.plan:
             _checked(actions, world)
 
-    def _behaviour_in(self, world: World, policy: Policy) -> Array:
+    def _behaviour_in(self, world: World, policy: Policy) -> Array | QFunction:
         """The policy in this world's numbers. One from a log knows only some, and by label."""
         own, states, actions = policy.world, None, None
+        if policy.function is not None:
+            require_same_spaces(own, world, has_table=False)
+            return policy.function
         if own is not world and own.model is None and not isinstance(policy, Trained):
             states = places_by_label(own.states, world.states)
             actions = places_by_label(own.actions, world.actions)
@@ -104,6 +109,8 @@ class Trial:
 
     def exact_value(self, horizon: int | None = None) -> float:
         model = self.world.require_model()
+        if isinstance(self.behaviour, QFunction):
+            raise QtrailError("An exact value needs a policy that a table can hold.")
         horizon = self.horizon if horizon is None else check_count("horizon", horizon)
         if horizon is None:
             return start_value(model, self.behaviour, self.gamma)
@@ -131,7 +138,7 @@ class Trial:
     ) -> Evaluation:
         world, episodes = self.world, check_count("episodes", episodes)
         value = optimum = gap = None
-        if world.model is not None:
+        if world.model is not None and not isinstance(self.behaviour, QFunction):
             value, optimum = self.exact_value(), self._optimum()
             gap = float(shortfall(np.array(value), optimum))
         rollout, cap = self._rollout(seed, max_steps)

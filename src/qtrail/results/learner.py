@@ -1,6 +1,7 @@
 """An agent that learns inside the user's own loop."""
 
 import math
+from collections.abc import Callable
 from numbers import Real
 from os import PathLike
 from typing import Any
@@ -34,6 +35,9 @@ class Learner:
             made_safe(absorb, batch, world),
         )
         self._states = world.growing_states(batch.world_state)
+        self._number: Callable[[Any], int] = self._states.admit
+        if batch.agent.reads_numbers:
+            self._number = world.sensing(self._states, batch.tables.inputs[0])
         self._masked = isinstance(world, OutsideWorld) and world.masked
         self._legal = batch.world_state["legal"][0] if self._masked else world.legal
         self._every_action = np.ones(world.actions.size, bool)
@@ -92,6 +96,8 @@ class Learner:
         status = batch.ledger["status"]
         if status[0] == DIVERGED:
             status[0] = RUNNING
+            if batch.agent.reads_numbers:  # It has taken the step in, so none is owed.
+                self.abandon()
             raise self._stopped("a Q value went beyond any possible return")
         if status[0] != RUNNING:
             make_room(batch)
@@ -108,7 +114,7 @@ class Learner:
         allowed = (
             checked_mask(mask, self.world.actions.size) if self._masked and needs_mask else None
         )
-        state = self._states.admit(observation)
+        state = self._number(observation)
         legal = self._every_action if self._legal is None else self._legal[state]
         if allowed is not None:
             legal[:] = allowed

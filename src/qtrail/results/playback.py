@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from qtrail.core.board import Scene
+from qtrail.core.spaces import Coordinates
 from qtrail.core.world import World
 from qtrail.training.rollout import Episode
+from qtrail.worlds.outside import OutsideWorld
 
 
 @dataclass(frozen=True)
@@ -54,3 +58,18 @@ class Playback:
     def __repr__(self) -> str:
         steps, total = len(self.episode.steps), self.episode.total_return
         return f"<Playback of {self.world.name}: {steps:,} steps, return {total:g}>"
+
+
+def staged(world: World, episode: Episode, scene: Scene) -> Playback:
+    """An episode on its own map, with the cells as its states."""
+    rows, columns = scene.board.states.shape[1:]
+    stage = OutsideWorld(
+        name=world.name,
+        states=Coordinates(row=rows, column=columns),
+        actions=world.actions,
+        board=scene.board,
+        description=world.description,
+    )
+    moves = zip(episode.steps, pairwise(scene.route.tolist()), strict=False)
+    steps = [step._replace(state=here, next_state=there) for step, (here, there) in moves]
+    return Playback(stage, episode._replace(steps=steps, scene=None))

@@ -9,10 +9,12 @@ import numpy as np
 
 from qtrail.core.arrays import Array, Floats, Ints
 from qtrail.core.errors import QtrailError
+from qtrail.core.function import QFunction
 from qtrail.core.world import World
 from qtrail.results.shown import Shown
 from qtrail.solvers.optimal import optimal_value
 from qtrail.solvers.policy_value import start_value
+from qtrail.worlds.outside import checked_mask
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,6 +39,8 @@ class Policy(Shown):
     `q` is (states, actions), minus infinity where illegal. `policy` is (states,), -1 where no
     action is legal. A policy that acts at random has `chances`, (states, actions), as well.
     """
+
+    function: QFunction | None = None  # In place of `q`, where no table can hold the policy.
 
     def __init__(
         self,
@@ -84,8 +88,10 @@ class Policy(Shown):
             return None
         return float(shortfall(np.array(self.value), self.optimum))
 
-    def act(self, observation: Any) -> Any:
-        """The action for an observation. Nothing is learned."""
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        """The action for an observation, among those that `mask` allows. Nothing is learned."""
+        if mask is not None or self.function is not None:
+            return self.world.actions.value(self._best(self.q_at(observation), mask))
         state = self.world.states.index(observation)
         if self.chances is not None and self.policy[state] >= 0:
             return self._action(state, self._dice.choice(self.q.shape[1], p=self.chances[state]))
@@ -94,6 +100,18 @@ class Policy(Shown):
     def value_at(self, observation: Any) -> float:
         """The Q-table's value of an observation."""
         return float(self.v[self.world.states.index(observation)])
+
+    def q_at(self, observation: Any) -> Floats:
+        """Each action's value at an observation, minus infinity where it is known to be illegal."""
+        return np.array(self.q[self.world.states.index(observation)])
+
+    def _best(self, values: Floats, mask: Any) -> int:
+        if mask is None:
+            return int(values.argmax())
+        allowed = np.flatnonzero(checked_mask(mask, len(values)))
+        if self.chances is not None:
+            return int(self._dice.choice(allowed))
+        return int(allowed[values[allowed].argmax()])
 
     def _action(self, state: int, action: int) -> Any:
         if action < 0:

@@ -84,6 +84,11 @@ class Runs(Shown):
         """The highest success rate that the world allows within its step limit."""
         return best_success(self.world)
 
+    @property
+    def loss(self) -> Floats | None:
+        """Each run's mean loss over its latest updates, for agents that descend one."""
+        return self.agent.losses(self.batch.tables)
+
     def _column(self, name: str) -> Ints:
         return np.array(self.batch.ledger[name])
 
@@ -95,6 +100,11 @@ class Runs(Shown):
     @cached_property
     def unmasked_q(self) -> Floats:
         """The agent's own tables. A planner solves its model for them, so they are kept."""
+        if not self.batch.has_table:
+            raise QtrailError(
+                f"{self.agent.name} learned a function of {self.world.name}'s observations, which "
+                "no table or map holds. Use a run's .act(observation) or .q_at(observation)."
+            )
         return self.agent.q_values(self.batch.tables, self.batch.task)
 
     @cached_property
@@ -114,7 +124,7 @@ class Runs(Shown):
     @cached_property
     def value(self) -> Floats | None:
         """The exact value of each run's final policy from the start, if the world has a model."""
-        if self.world.model is None:
+        if self.world.model is None or not self.batch.has_table:
             return None
         if not self.agent.greedy:
             chances = uniform_chances(self.world)
@@ -263,9 +273,46 @@ class Trained(Policy):
 
     def __init__(self, run: Runs) -> None:
         world = run.world.as_seen_by(run.batch.world_state)
-        chances = None if run.agent.greedy else uniform_chances(world)
-        super().__init__(world, run.gamma, run.q[0, : world.states.size], chances=chances)
         self.run = run
+        if run.batch.has_table:
+            chances = None if run.agent.greedy else uniform_chances(world)
+            super().__init__(world, run.gamma, run.q[0, : world.states.size], chances=chances)
+        else:
+            self.world, self.gamma, self.chances, self.evidence = world, run.gamma, None, {}
+            self.function = run.agent.function(run.batch.tables, run.batch.task, 0)
+
+    # Only a policy with no table lacks these two as attributes. The run then says why.
+    @cached_property
+    def q(self) -> Floats:  # type: ignore[override]
+        return self.run.q
+
+    @cached_property
+    def policy(self) -> Ints:  # type: ignore[override]
+        return self.run.policy
+
+    def q_at(self, observation: Any) -> Floats:
+        if self.function is None:
+            return super().q_at(observation)
+        values: Floats = self.function(self.world.reader.read(observation))[0]
+        return values
+
+    def value_at(self, observation: Any) -> float:
+        if self.function is None:
+            return super().value_at(observation)
+        return float(self.q_at(observation).max())
+
+    def table(self) -> dict[str, Any]:
+        if self.function is None:
+            return super().table()
+        actions = [self.world.actions.name(index) for index in range(self.world.actions.size)]
+        return {"actions": actions, "function": str(self.function)}
+
+    def tables_view(self) -> "RenderableType":
+        from rich.text import Text
+
+        if self.function is None:
+            return super().tables_view()
+        return Text(f"Its policy is {self.function}. qtrail evaluate tries it out.", "dim")
 
     @property
     def agent(self) -> Agent:

@@ -21,12 +21,9 @@ def save(result: Policy | Runs, path: Path) -> None:
     world = result.run.world if isinstance(result, Trained) else result.world
     content: dict[str, Any] = {"world": describe_world(world)}
     if isinstance(result, Runs):
-        content |= {"kind": "runs", "runs": describe_batch(result.batch, result.unmasked_q)}
+        content |= {"kind": "runs", "runs": _describe_runs(result)}
     elif isinstance(result, Trained):
-        content |= {
-            "kind": "trained",
-            "runs": describe_batch(result.run.batch, result.run.unmasked_q),
-        }
+        content |= {"kind": "trained", "runs": _describe_runs(result.run)}
     else:
         parts = ("gamma", "q", "v", "policy", "chances")
         content |= {"kind": "policy"} | {name: getattr(result, name) for name in parts}
@@ -35,6 +32,10 @@ def save(result: Policy | Runs, path: Path) -> None:
     if isinstance(result, Policy):
         content["evidence"] = result.evidence
     write_archive(path, content)
+
+
+def _describe_runs(runs: Runs) -> dict[str, Any]:
+    return describe_batch(runs.batch, runs.unmasked_q if runs.batch.has_table else None)
 
 
 def load(path: Path, agent: Agent | None = None) -> Policy | Runs:

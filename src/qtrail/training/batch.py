@@ -7,10 +7,11 @@ from typing import Self
 
 import numpy as np
 
-from qtrail.core.agent import Agent, Task
+from qtrail.core.agent import DIVERGED, Agent, Task
 from qtrail.core.arrays import Array, Ints, Table, Tables
 from qtrail.core.errors import QtrailError
 from qtrail.core.machine import require_memory
+from qtrail.core.matching import require_same_inputs
 from qtrail.core.rng import stream_states
 from qtrail.core.world import World
 from qtrail.training.ledger import CURVE_POINTS, FINISHED, POINT, RUN, RUNNING, TARGET_WINDOW
@@ -69,6 +70,11 @@ class Batch:
     def __len__(self) -> int:
         return len(self.ledger)
 
+    @property
+    def has_table(self) -> bool:
+        """Whether a Q-table holds what the runs have learned. If not, only functions do."""
+        return not self.agent.reads_numbers or self.task.reader.is_tabular
+
     def select(self, runs: Ints) -> Self:
         """A copy of some of the runs."""
         arrays = (*self.tables, *self.world_state.values(), self.ledger, self.curves)
@@ -100,13 +106,17 @@ class Batch:
 
     def move_to(self, world: World) -> None:
         """Go on in another world of the same size, from the start of an episode."""
+        if not self.has_table:
+            self.task = self.task._replace(n_states=world.states.size)
+        if self.agent.reads_numbers:
+            require_same_inputs(self.task.reader, world)
         if (world.states.size, world.actions.size) != self.task[:2]:
             raise QtrailError(
                 f"This agent learned {self.task.n_states:,} states and {self.task.n_actions} "
                 f"actions, but {world.name} has {world.states.size:,} and {world.actions.size}."
             )
         # What runs have found out about an outside world's states belongs to what they learned.
-        kept = self.world_state if isinstance(world, OutsideWorld) else {}
+        kept = self.world_state if isinstance(world, OutsideWorld) and self.has_table else {}
         self.world_state = {
             name: kept[name] if name in kept else table.allocate(len(self))
             for name, table in world.layout().items()
@@ -149,6 +159,9 @@ class Batch:
 
     def release(self, runs: Ints) -> None:
         """Let these runs go on, if they have budget left."""
+        if self.agent.reads_numbers:  # Its inputs are those after the step that was not counted.
+            for run in runs[self.ledger["status"][runs] == DIVERGED]:
+                self.abandon_episodes(slice(run, run + 1))
         waiting = self.ledger[runs]
         has_steps = waiting["steps"] < waiting["step_budget"]
         has_episodes = waiting["episodes"] < waiting["episode_budget"]
@@ -159,7 +172,8 @@ class Batch:
 
 
 def task_of(world: World, gamma: float) -> Task:
-    return Task(world.states.size, world.actions.size, gamma, _value_limit(world, gamma))
+    limit = _value_limit(world, gamma)
+    return Task(world.states.size, world.actions.size, gamma, limit, world.reader)
 
 
 def _with_room_for(whole: Array, part: Array) -> Array:

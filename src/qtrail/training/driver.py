@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -15,6 +15,7 @@ import numpy as np
 
 from qtrail.core.agent import DIVERGED
 from qtrail.core.arrays import Array
+from qtrail.core.blas import one_blas_thread
 from qtrail.core.compile import compiling
 from qtrail.core.world import World
 from qtrail.training.batch import Batch
@@ -84,7 +85,8 @@ class Driver:
         self._begun = ledger[["steps", "episodes"]].copy()
         self._progress(0.0)
         started = time.perf_counter()
-        with self._stop_on_ctrl_c():
+        blas = one_blas_thread() if self.batch.agent.reads_numbers else nullcontext()
+        with self._stop_on_ctrl_c(), blas:
             if isinstance(self._world, LiveWorld):
                 self._run_live(self._world)
             while (ledger["status"] == RUNNING).any() and not self._stop[0]:
@@ -100,6 +102,8 @@ class Driver:
         if self.effort.fault is None:
             steps, seed = self.batch.ledger[["steps", "seed"]][run]
             self.effort.fault = f"Stopped at step {steps + 1:,} of seed {seed}: {cause}."
+            if self.batch.agent.reads_numbers and cause == _FAULTS[DIVERGED]:
+                self.effort.fault += " The last sound policy is kept. A lower alpha may help."
             self.effort.error = error
 
     def _run_live(self, world: LiveWorld) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from qtrail.core.agent import NEEDS_ROOM
 from qtrail.core.arrays import Bools, Tables
 from qtrail.core.compile import compiling
+from qtrail.core.encoders import FirstSeen
 from qtrail.core.errors import QtrailError
 from qtrail.core.guarding import guarded, readable
 from qtrail.core.spaces import Space
@@ -15,6 +16,7 @@ from qtrail.core.world import World
 from qtrail.training.batch import Batch
 from qtrail.training.loop import MOST_UNROLLED_ACTIONS, build_loop
 from qtrail.training.recording import TAPE_LENGTH, TRANSITION, Log, Recorded, recorded
+from qtrail.training.sensing import Sensed, sensed
 from qtrail.worlds.gym.live import LiveWorld
 
 R = TypeVar("R")
@@ -30,7 +32,14 @@ class Engine:
         # Unrolling pays only where steps are short, and costs a compilation for each action count.
         few_actions = world.legal is None and world.actions.size <= MOST_UNROLLED_ACTIONS
         short_steps = agent.lanes > 1 and log is None and not isinstance(world, LiveWorld)
-        rules = world.rules if log is None else recorded(world.rules)
+        # A live world writes an agent's inputs itself.
+        senses = agent.reads_numbers and not isinstance(world, LiveWorld)
+        self._rows = world.reader.table if senses else None
+        rules = sensed(world) if senses else world.rules
+        if log is not None:
+            if agent.reads_numbers and isinstance(world.states, FirstSeen):
+                raise QtrailError(f"{agent.name} numbers no states here, so it can keep no log.")
+            rules = recorded(rules)
         unrolled = world.actions.size * (few_actions and short_steps)
         self._advance = made_safe(build_loop(agent.rules, rules, unrolled), batch, world)
         self._tape = np.zeros(0 if log is None else TAPE_LENGTH, TRANSITION)
@@ -39,6 +48,8 @@ class Engine:
         self, batch: Batch, world: Tables, states: Space, first: int, last: int, rounds: int
     ) -> None:
         """Give runs first to last - 1 up to `rounds` steps each."""
+        if self._rows is not None:
+            world = Sensed(world, world.legal, self._rows, batch.tables.inputs)
         if self.log is not None:
             world = Recorded(world, world.legal, batch.ledger, self._tape, np.zeros(1, np.int64))
             rounds = min(rounds, TAPE_LENGTH)

@@ -52,7 +52,8 @@ def run_live(
     started, cpu_started = time.perf_counter(), time.process_time()
     batch.abandon_episodes(slice(run, run + 1))  # The environment that it was in has gone.
     own = {name: array[run : run + 1] for name, array in batch.world_state.items()}
-    with world.connect(own, batch.learning) as session:
+    inputs = batch.tables.inputs[run] if batch.agent.reads_numbers else None
+    with world.connect(own, batch.learning, inputs) as session:
         rounds = 1
         while batch.ledger["status"][run] == RUNNING and not engine.stop[0]:
             turn_started = time.perf_counter()

@@ -17,6 +17,7 @@ _MOST_DEFAULT_STEPS = 50_000_000
 # An environment steps hundreds of times slower, and slower still if its observations are large.
 _MOST_LIVE_STEPS = 1_500_000
 _MOST_FIRST_SEEN_STEPS = 200_000
+_OPEN_WORLD_FACTOR = 10  # A compiled world that no table holds has much to learn, and cheap steps.
 
 
 def check_seeds(seeds: Any, seed: Any) -> Sequence[int]:
@@ -42,6 +43,8 @@ def check_budget(steps: Any, episodes: Any) -> tuple[int | None, int | None]:
 
 
 def default_steps(world: World, agent: Agent) -> int:
+    if agent.reads_numbers:
+        return agent.usual_steps * (1 if world.observe is None else _OPEN_WORLD_FACTOR)
     pairs = world.states.size * world.actions.size
     most = _MOST_DEFAULT_STEPS
     if isinstance(world, LiveWorld):

@@ -1,14 +1,18 @@
 """Following a fixed policy through the one loop, learning nothing."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from qtrail.agents.approximate.base import first_best
 from qtrail.core.agent import LEARNED, Agent, AgentRules, Legal, Task
-from qtrail.core.arrays import Array, Floats, Ints, Record, Table, record
+from qtrail.core.arrays import Array, Floats, Ints, Record, Table, Tables, record
+from qtrail.core.board import Scene
 from qtrail.core.compile import rule
 from qtrail.core.errors import QtrailError
+from qtrail.core.function import Estimate, QFunction
 from qtrail.core.rng import below, uniform
 from qtrail.core.world import World
 from qtrail.training.batch import EVALUATION_STREAMS, Batch
@@ -84,6 +88,30 @@ class _Follower(Agent):
         raise NotImplementedError
 
 
+class Reflex(NamedTuple):
+    """A Q-function's greedy behaviour, for one run."""
+
+    function: Tables
+    inputs: Array
+    values: Floats
+    clock: Array
+    trace: Array
+
+
+@cache
+def _function_follower(estimate: Estimate) -> Agent:
+    @rule
+    def act(reflex: Reflex, run: int, state: int, legal: Legal, rng: Record) -> int:
+        estimate(reflex.function, reflex.inputs[0], reflex.values)
+        return first_best(reflex.values, legal)
+
+    class FunctionFollower(_Follower):
+        rules = AgentRules(act, _note, _rewind)
+        reads_numbers, lanes = True, 1
+
+    return FunctionFollower()
+
+
 class Step(NamedTuple):
     state: int
     action: int
@@ -95,6 +123,7 @@ class Episode(NamedTuple):
     steps: list[Step]
     timed_out: bool
     succeeded: bool | None
+    scene: Scene | None = None
 
     @property
     def total_return(self) -> float:
@@ -105,17 +134,29 @@ class Rollout:
     """A checked policy in a world, on random streams that training never uses."""
 
     def __init__(
-        self, world: World, policy: Array, seed: int, horizon: int, plan: Ints | None = None
+        self,
+        world: World,
+        policy: Array | QFunction,
+        seed: int,
+        horizon: int,
+        plan: Ints | None = None,
     ) -> None:
         self._world = world
-        self._batch = Batch.start(world, _Follower(), world.gamma, [seed], EVALUATION_STREAMS)
+        follower: Agent = _Follower()
+        if isinstance(policy, QFunction):
+            follower = _function_follower(type(policy).estimate)
+        self._batch = Batch.start(world, follower, world.gamma, [seed], EVALUATION_STREAMS)
         self._batch.ledger["episode_cap"], self._batch.learning = horizon, False
+        notes = np.array([(horizon, 0)], CLOCK), np.zeros(min(horizon, _LONGEST_TRACE), TRACE)
+        if isinstance(policy, QFunction):
+            inputs, values = np.zeros((1, policy.width), np.float32), np.zeros(policy.n_actions)
+            self._batch.tables = Reflex(policy.tables(), inputs, values, *notes)
+            return
         fixed = policy.ndim == 1
         self._batch.tables = Script(
             np.array(plan if plan is not None else policy[None] if fixed else [[0]], np.int32),
             np.zeros((0, 0)) if fixed else np.array(policy, np.float64, order="C"),
-            np.array([(horizon, 0)], CLOCK),
-            np.zeros(min(horizon, _LONGEST_TRACE), TRACE),
+            *notes,
         )
 
     def totals(self, episodes: int, progress: Progress | None = None) -> Record:
@@ -138,4 +179,5 @@ class Rollout:
             [Step(*entry) for entry in trace.tolist()],
             bool(after["timeouts"] > before["timeouts"]),
             succeeded if self._world.defines_success else None,
+            self._world.scene(self._batch.world_state),
         )

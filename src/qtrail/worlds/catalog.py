@@ -5,6 +5,7 @@ from qtrail.worlds.cliff import Cliff
 from qtrail.worlds.corridor import Corridor
 from qtrail.worlds.deep_sea import DeepSea
 from qtrail.worlds.frozen_lake import FrozenLake
+from qtrail.worlds.gem_field import GemField
 from qtrail.worlds.gem_grid import GemGrid
 from qtrail.worlds.gridworld import Gridworld
 from qtrail.worlds.max_bias import MaxBias
@@ -18,6 +19,7 @@ _BUILT_IN: list[type[WorldSettings]] = [
     FrozenLake,
     Corridor,
     GemGrid,
+    GemField,
     Minefield,
     SixRooms,
     Gridworld,

@@ -11,14 +11,21 @@ from qtrail.worlds.catalog import WORLDS
 
 
 class WorldEnv(gym.Env[Any, Any]):
-    """Observations are state numbers. An illegal action changes nothing and pays nothing."""
+    """Observations are state numbers, or a network's inputs where the world has its own.
+
+    An illegal action changes nothing and pays nothing.
+    """
 
     metadata: dict[str, Any] = {"render_modes": ["ansi"], "render_fps": 4}  # noqa: RUF012
 
     def __init__(self, world: str, render_mode: str | None = None, **options: Any) -> None:
         self.world: World = WORLDS[world].create(options).build()
         self.render_mode = render_mode
-        self.observation_space = gym.spaces.Discrete(self.world.states.size)
+        self.observation_space = (
+            gym.spaces.Discrete(self.world.states.size)
+            if self.world.observe is None
+            else gym.spaces.Box(*self.world.reader.ranges.astype(np.float32))
+        )
         self.action_space = gym.spaces.Discrete(self.world.actions.size)
         self._rules = self.world.rules
         self._rng = np.zeros(1, STREAM)[0]
@@ -28,17 +35,18 @@ class WorldEnv(gym.Env[Any, Any]):
     @np.errstate(over="ignore")
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[int, dict[str, Any]]:
+    ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if seed is not None or self._tables is None:
             layout = self.world.layout()
-            self._tables = self.world.tables({name: layout[name].allocate(1) for name in layout})
+            self._per_run = {name: layout[name].allocate(1) for name in layout}
+            self._tables = self.world.tables(self._per_run)
         self._rng["state"] = self.np_random.integers(2**63)
         self._state, self._steps = int(self._rules.reset(self._tables, 0, self._rng)), 0
-        return self._state, self._info(False)
+        return self._observation(), self._info(False)
 
     @np.errstate(over="ignore")
-    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         action = self.world.actions.index(action)
         outcome = self._state, 0.0, False, False, False
         if self.world.legal is None or self.world.legal[self._state, action]:
@@ -47,7 +55,14 @@ class WorldEnv(gym.Env[Any, Any]):
         self._state = int(state)
         self._steps += 1
         truncated = truncated or self._steps == self.world.step_limit
-        return self._state, float(reward), bool(terminated), bool(truncated), self._info(success)
+        ending = bool(terminated), bool(truncated)
+        return self._observation(), float(reward), *ending, self._info(success)
+
+    def _observation(self) -> Any:
+        if (observe := self.world.observe) is None:
+            return self._state
+        observe(self._tables, 0, inputs := np.zeros(self.world.reader.width, np.float32))
+        return inputs
 
     def _info(self, success: bool) -> dict[str, Any]:
         info: dict[str, Any] = {"is_success": bool(success)} if self.world.defines_success else {}
@@ -58,10 +73,12 @@ class WorldEnv(gym.Env[Any, Any]):
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        if self.world.board is None:
-            return self.world.states.name(self._state) + "\n"
-        layer, row, column = self.world.board.locate(self._state)
-        letters = self.world.board.tiles(layer).copy()
+        scene = self.world.scene(self._per_run)
+        board, state = (scene.board, scene.route[-1]) if scene else (self.world.board, self._state)
+        if board is None:
+            return self.world.states.name(state) + "\n"
+        layer, row, column = board.locate(state)
+        letters = board.tiles(layer).copy()
         letters[row, column] = "R"
         return "".join("".join(line) + "\n" for line in letters)
 

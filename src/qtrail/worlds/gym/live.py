@@ -97,12 +97,17 @@ class LiveWorld(OutsideWorld):
         return self
 
     @contextmanager
-    def connect(self, per_run: dict[str, Array], learning: bool) -> Iterator["Session"]:
-        """One run's use of an environment. `per_run` holds that run's arrays alone."""
+    def connect(
+        self, per_run: dict[str, Array], learning: bool, inputs: Array | None = None
+    ) -> Iterator["Session"]:
+        """One run's use of an environment. `per_run` holds that run's arrays alone.
+
+        Each observation is also written to `inputs`, as numbers.
+        """
         with explained(f"Making {self.name}"):
             env = self.make()
         try:
-            yield Session(self, env, per_run, learning)
+            yield Session(self, env, per_run, learning, inputs)
         finally:
             if not self.borrowed:
                 with explained(f"Closing {self.name}"):
@@ -112,10 +117,21 @@ class LiveWorld(OutsideWorld):
 class Session:
     """Answers the loop's calls. Whatever goes wrong is kept in `error`, and stops the run."""
 
-    def __init__(self, world: LiveWorld, env: Any, per_run: dict[str, Array], learning: bool):
+    def __init__(
+        self,
+        world: LiveWorld,
+        env: Any,
+        per_run: dict[str, Array],
+        learning: bool,
+        inputs: Array | None,
+    ):
         self.error: BaseException | None = None
         self.states = states = world.growing_states(per_run) if learning else world.states
-        encode = states.admit if learning and isinstance(states, FirstSeen) else states.index
+        encode: Callable[[Any], int] = states.index
+        if inputs is not None:
+            encode = world.sensing(states, inputs)
+        elif learning and isinstance(states, FirstSeen):
+            encode = states.admit
         masked, success, env_step = world.masked, world.success, env.step
         legal = per_run["legal"][0] if masked else np.ones((states.size, world.actions.size), bool)
         actions, core, seeded = world.actions, env.unwrapped, False

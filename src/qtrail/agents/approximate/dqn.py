@@ -1,0 +1,212 @@
+"""Deep Q-learning (Mnih et al., 2015), with double targets (van Hasselt et al., 2016)."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from qtrail.agents.approximate.base import (
+    ONLINE,
+    TARGET,
+    ExploringApproximator,
+    copy_into,
+    decay_rates,
+    first_best,
+    note_loss,
+    rate,
+)
+from qtrail.agents.approximate.exams import (
+    EXAM,
+    acting_copy,
+    between_episodes,
+    mark_step,
+    schedule_exams,
+)
+from qtrail.agents.approximate.layers import ends, forward
+from qtrail.agents.approximate.network import action_values, normalise
+from qtrail.agents.approximate.neural import Neural, descend, ensure_born, take_in
+from qtrail.agents.approximate.replay import (
+    SAMPLE,
+    arrive,
+    draw_samples,
+    is_at_head,
+    replay_layout,
+    ring_fits,
+)
+from qtrail.agents.choice import best_value, epsilon_greedy
+from qtrail.agents.schedules import Schedule
+from qtrail.core.agent import LEARNED, AgentRules, Legal, Task
+from qtrail.core.arrays import Array, Bools, Floats, Ints, Record, Table, run_record
+from qtrail.core.compile import rule, subroutine
+from qtrail.core.settings import setting
+
+PLAN = run_record(
+    n_steps=np.int64,
+    warm_up=np.int64,
+    update_every=np.int64,
+    target_every=np.int64,
+    double=np.bool_,
+)
+_PLANNED = ("n_steps", "warm_up", "update_every", "target_every", "double")
+
+
+class DQNTables(NamedTuple):
+    clock: Array
+    inputs: Array
+    values: Floats
+    trainer: Array
+    sizes: Ints
+    parameters: Array
+    spreads: Array
+    work: Array
+    errors: Array
+    gradient: Array
+    moments: Array
+    ring: Array
+    slots: Array
+    seen: Array
+    allowed: Bools
+    samples: Array
+    exam: Array
+    plan: Array
+
+
+@rule
+def act(agent: DQNTables, run: int, state: int, legal: Legal, rng: Record) -> int:
+    ensure_born(agent, run, rng)
+    clock, exam, values = agent.clock[run], agent.exam[run], agent.values[run]
+    if not is_at_head(agent, run):
+        arrive(agent, run, legal)
+    acting = agent.parameters[run, acting_copy(exam)]
+    action_values(agent.sizes[run], acting, agent.work[run], agent.inputs[run], values)
+    epsilon = 0.0 if exam["sitting"] else rate(clock, clock["epsilon"])
+    action = epsilon_greedy(values, legal, epsilon, rng)
+    explored = values[action] < best_value(values, legal)
+    agent.slots[run, agent.ring[run]["head"]]["explored"] = explored
+    return action
+
+
+@rule
+def learn(
+    agent: DQNTables,
+    run: int,
+    state: int,
+    action: int,
+    reward: float,
+    next_state: int,
+    next_legal: Legal,
+    terminated: bool,
+    rng: Record,
+) -> int:
+    clock, plan = agent.clock[run], agent.plan[run]
+    slot = agent.slots[run, agent.ring[run]["head"]]
+    slot["action"], slot["reward"] = action, reward
+    slot["terminated"], slot["acted"] = terminated, True
+    arrive(agent, run, next_legal)
+    take_in(agent, run, reward)
+    mark_step(agent.exam[run], clock, agent.parameters[run], reward)
+    if clock["steps"] < plan["warm_up"] or clock["steps"] % plan["update_every"]:
+        return LEARNED
+    return update(agent, run, rng) if clock["largest_reward"] > 0 else LEARNED
+
+
+@subroutine
+def _pass_through(
+    sizes: Ints, parameters: Array, work: Array, seen: Array, samples: Array, at_end: bool
+) -> None:
+    rows = ends(sizes, work, len(samples))[0]
+    for index, sample in enumerate(samples):
+        normalise(parameters, seen[sample["last"] if at_end else sample["first"]], rows[index])
+    forward(sizes, parameters, work, len(samples))
+
+
+@subroutine
+def update(agent: DQNTables, run: int, rng: Record) -> int:
+    """Descend the Huber loss of Q(s, a) - (R + discount * Q_target(s', argmax Q(s', .)))"""
+    clock, plan, sizes = agent.clock[run], agent.plan[run], agent.sizes[run]
+    online, target = agent.parameters[run, ONLINE], agent.parameters[run, TARGET]
+    work, errors, seen = agent.work[run], agent.errors[run], agent.seen[run]
+    samples, slots = agent.samples[run], agent.slots[run]
+    rows = len(samples)
+    if agent.trainer[run]["updates"] % plan["target_every"] == 0:
+        copy_into(target, online)
+    draw_samples(slots, agent.ring[run]["used"], plan["n_steps"], clock["gamma"], samples, rng)
+
+    _pass_through(sizes, target, errors, seen, samples, True)
+    outputs, of_outputs = ends(sizes, work, rows)[1], ends(sizes, errors, rows)[1]
+    if plan["double"]:
+        _pass_through(sizes, online, work, seen, samples, True)
+    judge = outputs if plan["double"] else of_outputs
+    for index, sample in enumerate(samples):
+        if sample["discount"] > 0:
+            best = first_best(judge[index], agent.allowed[run, sample["last"]])
+            sample["reward"] += sample["discount"] * of_outputs[index, best] * target[-1]
+
+    _pass_through(sizes, online, work, seen, samples, False)
+    of_outputs[:] = 0
+    unit, knee, loss, total = np.float64(online[-1]), clock["largest_reward"], 0.0, 0.0
+    for index, sample in enumerate(samples):
+        action = slots[sample["first"]]["action"]
+        value = unit * outputs[index, action]
+        miss = value - sample["reward"]
+        slope = min(max(miss, -knee), knee)
+        of_outputs[index, action] = slope / (unit * rows)
+        loss += slope * (miss - slope / 2)
+        total += abs(value)
+    note_loss(clock, loss / rows)
+    return descend(agent, run, rows, total / rows)
+
+
+@rule
+def end_episode(agent: DQNTables, run: int) -> None:
+    agent.ring[run]["is_open"] = False
+    decay_rates(agent, run)
+    between_episodes(agent.exam[run], agent.clock[run], agent.parameters[run])
+
+
+@dataclass(frozen=True, kw_only=True)
+class DQN(ExploringApproximator, Neural):
+    """Learns Q in a network from replayed steps, and keeps the best policy that it has tried."""
+
+    name = "dqn"
+    rules = AgentRules(act, learn, end_episode)
+    tables_type = DQNTables
+    default_schedules = {  # noqa: RUF012
+        "alpha": Schedule(0.001, 0.0, 50_000.0, 0.0001),
+        "epsilon": Schedule(1.0, 0.0, 1000.0, 0.05),
+    }
+    copies = 4
+
+    batch: int = setting(32, "Transitions in each update.", 1, 65_536)
+    replay: int = setting(100_000, "How many of the latest steps it draws them from.", 4, 2**30)
+    n_steps: int = setting(5, "Rewards in a transition, before the target takes over.", 1, 1000)
+    double: bool = setting(True, "One network picks the next action, and the other values it.")
+    target_every: int = setting(100, "Updates between copies to the target network.", 1, 1e9)
+    update_every: int = setting(1, "Steps between updates.", 1, 1e9)
+    warm_up: int = setting(200, "Steps before the first update.", 0, 1e15)
+
+    def rows(self, task: Task) -> int:
+        return self.batch
+
+    def reach(self, gamma: float) -> float:
+        return 1 / math.sqrt(max(1 - gamma, 0.01))
+
+    def layout(self, task: Task) -> dict[str, Table]:
+        own = {
+            "samples": Table((self.batch,), SAMPLE),
+            "exam": Table((), EXAM),
+            "plan": Table((), PLAN),
+        }
+        ring = replay_layout(self.replay, task.reader.width, task.n_actions)
+        return super().layout(task) | ring | own
+
+    def start(self, tables: DQNTables, task: Task) -> None:
+        super().start(tables, task)
+        schedule_exams(tables.exam, self.exam_steps)
+        for name in _PLANNED:
+            tables.plan[name] = getattr(self, name)
+
+    def fits(self, tables: DQNTables, task: Task) -> bool:
+        planned = all((tables.plan[name] == getattr(self, name)).all() for name in _PLANNED)
+        return super().fits(tables, task) and planned and ring_fits(tables, task.n_actions)

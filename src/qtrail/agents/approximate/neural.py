@@ -1,0 +1,192 @@
+"""What the agents with a network share: its shape, its scaling, and one step of training it."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from qtrail.agents.approximate.base import (
+    KEPT,
+    ONLINE,
+    Approximator,
+    copy_into,
+    has_diverged,
+    largest_return,
+    rate,
+)
+from qtrail.agents.approximate.layers import backward, initialise, weight_count
+from qtrail.agents.approximate.network import Network, normalisation, parameter_count
+from qtrail.agents.approximate.optimisers import OPTIMISERS, adam, sgd
+from qtrail.core.agent import DIVERGED, LEARNED, Task
+from qtrail.core.arrays import Array, Ints, Record, Table, Tables, record, run_record
+from qtrail.core.compile import each, rule, subroutine
+from qtrail.core.errors import QtrailError
+from qtrail.core.settings import check_count, setting
+
+MOST_LAYERS, WIDEST_LAYER = 32, 4096
+_KEEP_EVERY = 100
+_SMALLEST_UNIT, _LARGEST_UNIT = 1e-30, 1e30  # Within single precision.
+
+TRAINER = run_record(uses_adam=np.bool_, reach=np.float64, updates=np.int64, born=np.bool_)
+# `least_spread` keeps an input that has hardly varied yet from being blown up. A flag has none.
+SPREAD = record(mean=np.float64, variance=np.float64, least_spread=np.float64)
+
+
+@rule
+def ensure_born(agent: Tables, run: int, rng: Record) -> None:
+    """The first weights come from the run's own random stream, which only rules are given."""
+    if not agent.trainer[run]["born"]:
+        agent.trainer[run]["born"] = True
+        initialise(agent.sizes[run], agent.parameters[run, ONLINE], rng)
+        for copy in range(1, len(agent.parameters[run])):
+            copy_into(agent.parameters[run, copy], agent.parameters[run, ONLINE])
+
+
+@subroutine
+def track_inputs(spreads: Array, inputs: Array, count: int, parameters: Array) -> None:
+    """Centre each input on its mean so far, and scale it by its standard deviation."""
+    centre, scale = normalisation(parameters, len(inputs))
+    for index in range(len(inputs)):
+        spread = spreads[index]
+        if spread["least_spread"] > 0:
+            surprise = inputs[index] - spread["mean"]
+            spread["mean"] += surprise / count
+            square = surprise * (inputs[index] - spread["mean"])
+            spread["variance"] += (square - spread["variance"]) / count
+            centre[index] = spread["mean"]
+            scale[index] = 1 / max(math.sqrt(spread["variance"]), spread["least_spread"])
+
+
+@subroutine
+def track_reward(
+    clock: Record, trainer: Record, sizes: Ints, parameters: Array, count: int, reward: float
+) -> None:
+    """Keep the outputs' unit in step with the largest reward, without changing any Q value.
+
+    This is PopArt (van Hasselt et al., 2016). Learning is then the same at any scale of rewards.
+    """
+    if abs(reward) > clock["largest_reward"]:
+        clock["largest_reward"] = abs(reward)
+        unit = min(max(abs(reward) * trainer["reach"], _SMALLEST_UNIT), _LARGEST_UNIT)
+        last_layer = parameters[count - (sizes[-2] + 1) * sizes[-1] : count]
+        shrink = np.float32(parameters[-1] / unit)
+        for i in each(len(last_layer)):
+            last_layer[i] *= shrink
+        parameters[-1] = unit
+
+
+@rule
+def take_in(agent: Tables, run: int, reward: float) -> None:
+    """Count a step, with its reward and the inputs that it led to."""
+    clock, online = agent.clock[run], agent.parameters[run, ONLINE]
+    clock["steps"] += 1
+    track_inputs(agent.spreads[run], agent.inputs[run], clock["steps"], online)
+    weights = len(agent.gradient[run])
+    track_reward(clock, agent.trainer[run], agent.sizes[run], online, weights, reward)
+
+
+@rule
+def descend(agent: Tables, run: int, rows: int, largest_value: float) -> int:
+    """Backpropagate the outputs' errors, or go back to the last sound network and say so."""
+    clock, trainer, copies = agent.clock[run], agent.trainer[run], agent.parameters[run]
+    if has_diverged(clock, largest_value):
+        copy_into(copies[ONLINE], copies[KEPT])
+        agent.moments[run, 0][:] = 0
+        return DIVERGED
+    is_sound = largest_value <= largest_return(clock)
+    if trainer["updates"] % _KEEP_EVERY == 0 and is_sound and not clock["has_kept"]:
+        copy_into(copies[KEPT], copies[ONLINE])
+
+    gradient, alpha = agent.gradient[run], rate(clock, clock["alpha"])
+    weights = copies[ONLINE][: len(gradient)]
+    backward(agent.sizes[run], weights, agent.work[run], agent.errors[run], rows, gradient)
+    trainer["updates"] += 1
+    if trainer["uses_adam"]:
+        adam(weights, gradient, agent.moments[run], alpha, trainer["updates"])
+    else:
+        sgd(weights, gradient, alpha)
+    return LEARNED
+
+
+def hidden_setting(default: str) -> str:
+    return setting(default, "Neurons in each hidden layer, such as 64x64 or [32, 32, 32].")  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Neural(Approximator):
+    """The base of agents that train a network."""
+
+    copies: ClassVar[int]
+
+    hidden: str = hidden_setting("64x64")
+    optimiser: str = setting("adam", "How the weights follow the gradient.", choices=OPTIMISERS)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "hidden", _layers_text(self.hidden))
+        super().__post_init__()
+
+    def sizes(self, task: Task) -> Ints:
+        return self._between(task.reader.width, task.n_actions)
+
+    def _between(self, inputs: int, outputs: int) -> Ints:
+        hidden = [] if self.hidden == "none" else map(int, self.hidden.split("x"))
+        return np.array([inputs, *hidden, outputs], np.int64)
+
+    @abstractmethod
+    def rows(self, task: Task) -> int:
+        """The most rows that go through the network at once."""
+
+    @abstractmethod
+    def reach(self, gamma: float) -> float:
+        """The outputs' unit, in largest rewards."""
+
+    def layout(self, task: Task) -> dict[str, Table]:
+        sizes, width = self.sizes(task), task.reader.width
+        work, weights = (
+            Table((self.rows(task) * int(sizes.sum()),), np.float32),
+            weight_count(sizes),
+        )
+        return super().layout(task) | {
+            "trainer": Table((), TRAINER),
+            "sizes": Table(sizes.shape, np.int64),
+            "parameters": Table((self.copies, parameter_count(sizes, width)), np.float32),
+            "spreads": Table((width,), SPREAD),
+            "work": work,
+            "errors": work,
+            "gradient": Table((weights,), np.float32),
+            "moments": Table((2, weights), np.float32),
+        }
+
+    def start(self, tables: Tables, task: Task) -> None:
+        super().start(tables, task)
+        tables.sizes[:] = self.sizes(task)
+        tables.trainer["uses_adam"] = self.optimiser == "adam"
+        tables.trainer["reach"] = self.reach(task.gamma)
+        (low, high), is_flag = task.reader.ranges, task.reader.is_flag
+        tables.spreads["least_spread"] = np.where(is_flag, 0, (high - low) / 100)
+        scales = slice(-1 - task.reader.width, -1)
+        tables.parameters[..., scales] = np.where(tables.spreads["least_spread"][0] > 0, 0, 1)
+
+    def function(self, tables: Tables, task: Task, run: int) -> Network:
+        parameters = self.final_parameters(tables, run)
+        if not np.isfinite(parameters).all():  # The very last update diverged.
+            parameters = np.array(tables.parameters[run, KEPT])
+        return Network(task.reader.width, task.n_actions, self.sizes(task), parameters)
+
+    def fits(self, tables: Tables, task: Task) -> bool:
+        return bool((tables.sizes == self.sizes(task)).all())
+
+
+def _layers_text(given: object) -> str:
+    """64x64, however it was written."""
+    widths = given
+    if isinstance(given, str):
+        text = given.lower().strip("[]() ").replace("x", " ").replace(",", " ")
+        widths = [] if text == "none" else text.split()
+    listed = list(widths) if isinstance(widths, list | tuple | np.ndarray) else [widths]
+    if len(listed) > MOST_LAYERS:
+        raise QtrailError(f"hidden lists {len(listed):,} layers, and the limit is {MOST_LAYERS}.")
+    checked = (check_count("Each width in hidden", each, WIDEST_LAYER) for each in listed)
+    return "x".join(map(str, checked)) or "none"

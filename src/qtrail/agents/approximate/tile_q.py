@@ -1,0 +1,141 @@
+"""Linear Q-learning on tile coding."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from qtrail.agents.approximate.base import (
+    ONLINE,
+    ExploringApproximator,
+    decay_rates,
+    has_diverged,
+    note_loss,
+    rate,
+)
+from qtrail.agents.approximate.exams import (
+    EXAM,
+    acting_copy,
+    between_episodes,
+    mark_step,
+    schedule_exams,
+)
+from qtrail.agents.approximate.tiles import AXIS, MOST_TILES, Tiles, add_up, find_cells, lay_out
+from qtrail.agents.choice import best_value, epsilon_greedy
+from qtrail.agents.schedules import Schedule
+from qtrail.core.agent import DIVERGED, LEARNED, AgentRules, Legal, Task
+from qtrail.core.arrays import Array, Floats, Ints, Record, Table
+from qtrail.core.compile import rule
+from qtrail.core.settings import setting
+
+_DEFAULT_CELLS, _MOST_DEFAULT_TILES = 1000, 8
+_LARGEST_VALUE = 1e37  # Within single precision.
+
+
+class TileQTables(NamedTuple):
+    clock: Array
+    inputs: Array
+    values: Floats
+    axes: Array
+    parameters: Array  # (runs, copies, tilings, cells, actions)
+    cells: Ints  # Of the inputs acted on, then of those that the action led to.
+    exam: Array
+
+
+@rule
+def act(agent: TileQTables, run: int, state: int, legal: Legal, rng: Record) -> int:
+    clock, exam, cells = agent.clock[run], agent.exam[run], agent.cells[run, 0]
+    weights = agent.parameters[run, acting_copy(exam)]
+    find_cells(agent.axes[run], agent.inputs[run], weights.shape[1], cells)
+    add_up(weights, cells, agent.values[run])
+    epsilon = 0.0 if exam["sitting"] else rate(clock, clock["epsilon"])
+    return epsilon_greedy(agent.values[run], legal, epsilon, rng)
+
+
+@rule
+def learn(
+    agent: TileQTables,
+    run: int,
+    state: int,
+    action: int,
+    reward: float,
+    next_state: int,
+    next_legal: Legal,
+    terminated: bool,
+    rng: Record,
+) -> int:
+    """Each weight of Q(s, a) moves by its share of alpha * (r + gamma * max Q(s', .) - Q(s, a))"""
+    clock, values, weights = agent.clock[run], agent.values[run], agent.parameters[run, ONLINE]
+    cells, next_cells = agent.cells[run, 0], agent.cells[run, 1]
+    clock["largest_reward"] = max(clock["largest_reward"], abs(reward))
+    target = reward
+    if not terminated:
+        find_cells(agent.axes[run], agent.inputs[run], weights.shape[1], next_cells)
+        add_up(weights, next_cells, values)
+        target += clock["gamma"] * best_value(values, next_legal)
+    if has_diverged(clock, target) or abs(target) > _LARGEST_VALUE:
+        return DIVERGED
+
+    add_up(weights, cells, values)
+    miss = target - values[action]
+    share = rate(clock, clock["alpha"]) * miss / len(cells)
+    for tiling, cell in enumerate(cells):
+        weights[tiling, cell, action] += np.float64(share)
+    clock["steps"] += 1
+    note_loss(clock, miss * miss / 2)
+    mark_step(agent.exam[run], clock, agent.parameters[run], reward)
+    return LEARNED
+
+
+@rule
+def end_episode(agent: TileQTables, run: int) -> None:
+    decay_rates(agent, run)
+    between_episodes(agent.exam[run], agent.clock[run], agent.parameters[run])
+
+
+@dataclass(frozen=True, kw_only=True)
+class TileQ(ExploringApproximator):
+    """Q-learning on overlapping grids: the fast choice for a few continuous inputs."""
+
+    name = "tile-q"
+    rules = AgentRules(act, learn, end_episode)
+    tables_type = TileQTables
+    default_schedules = {  # noqa: RUF012
+        "alpha": Schedule(0.5, 0.0, 100_000.0, 0.05),
+        "epsilon": Schedule(1.0, 0.0, 1000.0, 0.05),
+    }
+    usual_steps = 300_000
+
+    tilings: int = setting(8, "Overlapping grids.", 1, 256)
+    tiles: int | None = setting(
+        None, "Cells of a grid along each input. Unset, 8, or fewer for many inputs.", 1, MOST_TILES
+    )
+
+    def _lay_out(self, task: Task) -> tuple[Array, int]:
+        is_flag = task.reader.is_flag
+        fitting = round(_DEFAULT_CELLS ** (1 / max((~is_flag).sum(), 1)))
+        tiles = self.tiles or min(max(fitting, 2), _MOST_DEFAULT_TILES)
+        return lay_out(task.reader.ranges, np.where(is_flag, 1, tiles))
+
+    def layout(self, task: Task) -> dict[str, Table]:
+        weights = self.tilings, self._lay_out(task)[1], task.n_actions
+        return super().layout(task) | {
+            "axes": Table((task.reader.width,), AXIS),
+            "parameters": Table((3, *weights), np.float32),
+            "cells": Table((2, self.tilings), np.int64),
+            "exam": Table((), EXAM),
+        }
+
+    def start(self, tables: TileQTables, task: Task) -> None:
+        super().start(tables, task)
+        tables.axes[:] = self._lay_out(task)[0]
+        schedule_exams(tables.exam, self.exam_steps)
+
+    def function(self, tables: TileQTables, task: Task, run: int) -> Tiles:
+        weights = self.final_parameters(tables, run)
+        return Tiles(task.reader.width, task.n_actions, tables.axes[run].copy(), weights)
+
+    def fits(self, tables: TileQTables, task: Task) -> bool:
+        axes, room = self._lay_out(task)
+        sound = (tables.axes == axes).all() and np.isfinite(tables.parameters).all()
+        return bool(sound and 0 <= tables.cells.min() <= tables.cells.max() < room)

@@ -77,7 +77,7 @@ def test_a_pickled_array_is_never_unpickled(path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda saved: saved.update(format=2), "Upgrade qtrail"),
+        (lambda saved: saved.update(format=99), "Upgrade qtrail"),
         (lambda saved: saved.pop("world"), "lacks 'world'"),
         (lambda saved: saved["runs"]["ledger"]["state"].fill(16), "impossible"),
         (lambda saved: saved["runs"]["ledger"]["stride"].fill(0), "impossible"),

@@ -14,6 +14,7 @@ from qtrail.cli.fit import fit
 from qtrail.cli.listing import list_
 from qtrail.cli.play import play
 from qtrail.cli.reproduce import reproduce
+from qtrail.cli.serve_room import serve_room
 from qtrail.cli.solve import solve
 from qtrail.cli.sweep import sweep
 from qtrail.cli.train import train
@@ -41,6 +42,7 @@ for command in (
     list_,
 ):
     app.command(command.__name__.rstrip("_"))(command)
+app.command("serve-room")(serve_room)
 
 
 def _show_version(wanted: bool) -> None:

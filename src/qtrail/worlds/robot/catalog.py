@@ -10,6 +10,7 @@ from qtrail.core.errors import QtrailError, warn
 from qtrail.core.settings import Spec, setting
 from qtrail.core.world import World, WorldSettings
 from qtrail.worlds.robot.course import Course
+from qtrail.worlds.robot.wiring import Link
 
 _GAMMA = 0.95
 _LIMIT_PER_CELL = 3  # Motions in an episode, for each row and each column.
@@ -25,7 +26,7 @@ def _positive(help: str) -> Any:
 class _RobotSettings(WorldSettings):
     """Unset, each is what the room says."""
 
-    room: object = setting(None, _ROOM_HELP)
+    room: object = setting(None, f"The room that the robot is in: {_ROOM_HELP}")
     goal: object = setting(None, "[x, y], in metres.")
     goal_radius: float | None = _positive("How near the goal a motion must end.")
     area: object = setting(None, "[left, bottom, right, top]. Leaving it counts as a collision.")
@@ -104,6 +105,8 @@ class RobotRoom(_RobotSettings):
         if survey.remarks:
             warn(f"ir-sim says of {room.name}: {survey.remarks}")
         course = self._course(survey.course())
+        if trouble := course.trouble(survey.reset(0)):
+            raise QtrailError(f"In {room.name}, the robot starts {trouble}.")
 
         def make() -> DrawnTask:
             return DrawnTask(SimulatedRobot(room, self.noise, course.period), course, self.shaping)
@@ -119,4 +122,27 @@ class RobotRoom(_RobotSettings):
         )
 
 
-ROBOT_WORLDS: dict[str, type[WorldSettings]] = {world.name: world for world in (RobotRoom,)}
+@dataclass(frozen=True, kw_only=True)
+class Ros(_RobotSettings, Link):
+    """The task of robot-room, on a robot or a simulator that speaks ROS 2."""
+
+    name = "ros"
+
+    def build(self) -> World:
+        from qtrail.worlds.robot.room import Room
+        from qtrail.worlds.robot.ros_robot import RosRobot
+        from qtrail.worlds.robot.simulator import SimulatedRobot
+        from qtrail.worlds.robot.task import RobotTask
+        from qtrail.worlds.robot.world import RosWorld
+
+        surveyed = self.room is not None
+        course = self._course(
+            SimulatedRobot(Room.read(self.room)).course() if surveyed else Course()
+        )
+        return RosWorld(
+            **self._details(course, f"commanded on {self.cmd_topic}"),
+            make=lambda: RobotTask(RosRobot(self, course), course, self.shaping),
+        )
+
+
+ROBOT_WORLDS: dict[str, type[WorldSettings]] = {world.name: world for world in (RobotRoom, Ros)}

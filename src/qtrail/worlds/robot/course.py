@@ -8,7 +8,7 @@ import numpy as np
 
 from qtrail.core.encoders import Bins, Product
 from qtrail.core.errors import QtrailError
-from qtrail.worlds.robot.sensing import SECTORS
+from qtrail.worlds.robot.sensing import SECTORS, Reading
 
 HEADINGS = 4
 QUARTER = math.tau / HEADINGS
@@ -74,6 +74,12 @@ class Course:
     def holds(self, x: float, y: float) -> bool:
         left, bottom, right, top = self.area
         return left <= x <= right and bottom <= y <= top
+
+    def trouble(self, reading: Reading) -> str | None:
+        """Why being there counts as a collision, if it does."""
+        if reading.scan.nearest < self.too_close:
+            return f"nearer to an obstacle than the clearance of {self.too_close:g} m"
+        return None if self.holds(*reading.odometry[:2]) else f"outside the area {list(self.area)}"
 
     def centre(self, x: float, y: float) -> tuple[float, float]:
         """Of the cell that holds a point."""

@@ -15,6 +15,7 @@ from qtrail.core.errors import QtrailError, unknown_name
 from qtrail.core.extras import require_extra
 
 ROOMS = {path.stem: path for path in sorted(Path(__file__).with_name("rooms").glob("*.yaml"))}
+_BLOCKS = ("world", "robot", "obstacle", "gui", "custom")
 _MOST_BYTES = 2**20
 _MOST_OBSTACLES = 1000
 _MOST_BEAMS = 4096
@@ -84,7 +85,7 @@ def _reading(name: str) -> Iterator[None]:
         yield
     except Exception as error:  # ir-sim checks little, so a mistake can raise anything.
         cause = error if isinstance(error, QtrailError) else f"{type(error).__name__}: {error}"
-        raise QtrailError(f"Cannot use the room {name}: {cause}.") from error
+        raise QtrailError(f"Cannot use the room {name}: {cause}") from error
 
 
 def _listed(block: Any) -> list[Any]:
@@ -95,6 +96,8 @@ def _checked(document: Any, folder: Path) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise QtrailError("it must have ir-sim's blocks world, robot and obstacle")
     blocks = dict(document.get("irsim", document))
+    for name in blocks.keys() - _BLOCKS:
+        raise unknown_name("block", name, _BLOCKS)
     robots, obstacles = _listed(blocks.get("robot")), _listed(blocks.get("obstacle"))
     if len(robots) != 1 or robots[0].get("number", 1) != 1:
         raise QtrailError("it must have exactly one robot")
@@ -110,7 +113,7 @@ def _checked(document: Any, folder: Path) -> dict[str, Any]:
         raise QtrailError("its robot needs a lidar, such as sensors: [{name: lidar2d}]")
     if not 1 <= lidars[0].get("number", 1) <= _MOST_BEAMS:
         raise QtrailError(f"its lidar must have from 1 to {_MOST_BEAMS:,} beams")
-    if "goal" not in robot and "distribution" not in robot:
+    if not (robot.get("goal") or robot.get("distribution")):
         raise QtrailError("its robot needs a goal, such as goal: [9, 9, 0]")
     if sum(max(each.get("number", 1), 0) for each in obstacles) > _MOST_OBSTACLES:
         raise QtrailError(f"it has more than {_MOST_OBSTACLES:,} obstacles")

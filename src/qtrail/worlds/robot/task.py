@@ -38,7 +38,8 @@ class RobotTask(gym.Env[Observation, int]):
         super().reset(seed=seed)
         self.reading = self.robot.reset(seed)
         x, y, _ = self.reading.odometry
-        if trouble := self._trouble() or (self.course.at_goal(x, y) and "at its goal already"):
+        arrived = self.course.at_goal(x, y) and "at its goal already"
+        if trouble := self.course.trouble(self.reading) or arrived:
             raise ValueError(f"an episode cannot start at ({x:.2f}, {y:.2f}), which is {trouble}")
         return self._observe(), {}
 
@@ -67,7 +68,7 @@ class RobotTask(gym.Env[Observation, int]):
             self.reading = self.robot.drive(
                 clamp(speed, course.max_speed), clamp(turn_rate, course.max_turn_rate)
             )
-            if self._trouble():
+            if course.trouble(self.reading):
                 break
         return False
 
@@ -92,12 +93,6 @@ class RobotTask(gym.Env[Observation, int]):
             return ahead / course.period, angle / course.period
 
         return turn if quarter_turns else advance
-
-    def _trouble(self) -> str | None:
-        (x, y, _), scan = self.reading
-        if scan.nearest < self.course.too_close:
-            return f"nearer to an obstacle than the clearance of {self.course.too_close:g} m"
-        return None if self.course.holds(x, y) else f"outside the area {list(self.course.area)}"
 
     def _observe(self) -> Observation:
         course, reading = self.course, self.reading

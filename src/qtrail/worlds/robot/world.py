@@ -1,6 +1,7 @@
 """The two kinds of world that a robot is in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from qtrail.worlds.gym.live import LiveWorld
 
@@ -8,3 +9,14 @@ from qtrail.worlds.gym.live import LiveWorld
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RoomWorld(LiveWorld):
     """Its own pictures say more than its map."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RosWorld(LiveWorld):
+    """There is one robot, so runs take turns with it, each over a connection of its own."""
+
+    borrowed: bool = True
+
+    def connect(self, *run: Any, **details: Any) -> Any:
+        # The robot is borrowed, but the connection is ours to close, which also stops the robot.
+        return LiveWorld.connect(replace(self, borrowed=False), *run, **details)

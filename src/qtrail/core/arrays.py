@@ -31,10 +31,27 @@ class Table(NamedTuple):
 
     def allocate(self, runs: int) -> Array:
         # Zeros cost nothing until they are touched, so a huge, barely visited table stays small.
-        array = np.zeros((runs, *self.shape), self.dtype)
+        raw = np.zeros(runs * self.nbytes + CACHE_LINE, np.uint8)
+        # A vector that straddles two cache lines can take three times as long.
+        array: Array = np.ndarray(
+            (runs, *self.shape), self.dtype, raw, -raw.ctypes.data % CACHE_LINE
+        )
         if self.fill:
             array[...] = self.fill
         return array
+
+
+def rows_of(table: Array, runs: Ints) -> Array:
+    """`table[runs]`, as aligned as a new table."""
+    if table.dtype.hasobject:
+        return table[runs]
+    copy = Table(table.shape[1:], table.dtype).allocate(len(runs))
+    return table.take(runs, axis=0, out=copy, mode="wrap")
+
+
+def whole_lines(count: int) -> int:
+    """A count of 4-byte numbers, rounded up so that what follows them starts a cache line."""
+    return count + -count % (CACHE_LINE // 4)
 
 
 def record(**fields: DTypeLike) -> np.dtype[np.void]:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from qtrail.core.agent import DIVERGED, Agent, Task
-from qtrail.core.arrays import Array, Ints, Table, Tables
+from qtrail.core.arrays import Array, Ints, Table, Tables, rows_of
 from qtrail.core.errors import QtrailError
 from qtrail.core.machine import require_memory
 from qtrail.core.matching import require_same_inputs
@@ -82,7 +82,7 @@ class Batch:
         require_memory(needed, f"Copying {len(runs):,} runs", "Use fewer seeds at a time.")
         return replace(
             self,
-            tables=type(self.tables)(*(table[runs] for table in self.tables)),
+            tables=type(self.tables)(*(rows_of(table, runs) for table in self.tables)),
             world_state={name: table[runs] for name, table in self.world_state.items()},
             ledger=self.ledger[runs],
             curves=self.curves[runs],

@@ -1,7 +1,7 @@
 """A network as a Q-function: how its inputs are normalised, and its outputs scaled.
 
-One flat array of parameters holds the layers' weights, then each input's centre, each input's
-scale, and the unit of the outputs. A copy of that array is therefore a whole policy.
+One flat array of parameters begins with the layers' weights. It ends with each input's centre, each
+input's scale, and the unit of the outputs. A copy of that array is therefore a whole policy.
 """
 
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qtrail.agents.approximate.layers import ends, forward, layer_weights, weight_count
-from qtrail.core.arrays import Array, Floats, Ints
+from qtrail.core.arrays import Array, Floats, Ints, whole_lines
 from qtrail.core.compile import each, rule, subroutine
 from qtrail.core.errors import QtrailError
 from qtrail.core.function import QFunction
@@ -19,7 +19,7 @@ FARTHEST = np.float32(10)  # A normalised input is clipped to this, so one outli
 
 
 def parameter_count(sizes: Ints, width: int) -> int:
-    return weight_count(sizes) + 2 * width + 1
+    return whole_lines(weight_count(sizes)) + whole_lines(2 * width + 1)
 
 
 def rows_per_state(sizes: Ints, width: int) -> int:

@@ -16,11 +16,11 @@ from qtrail.agents.approximate.base import (
     largest_return,
     rate,
 )
-from qtrail.agents.approximate.layers import backward, initialise, weight_count
+from qtrail.agents.approximate.layers import backward, initialise, layer_weights, weight_count
 from qtrail.agents.approximate.network import Network, normalisation, parameter_count
 from qtrail.agents.approximate.optimisers import OPTIMISERS, adam, sgd
 from qtrail.core.agent import DIVERGED, LEARNED, Task
-from qtrail.core.arrays import Array, Ints, Record, Table, Tables, record, run_record
+from qtrail.core.arrays import Array, Ints, Record, Table, Tables, record, run_record, whole_lines
 from qtrail.core.compile import each, rule, subroutine
 from qtrail.core.errors import QtrailError
 from qtrail.core.settings import check_count, setting
@@ -61,7 +61,7 @@ def track_inputs(spreads: Array, inputs: Array, count: int, parameters: Array) -
 
 @subroutine
 def track_reward(
-    clock: Record, trainer: Record, sizes: Ints, parameters: Array, count: int, reward: float
+    clock: Record, trainer: Record, sizes: Ints, parameters: Array, reward: float
 ) -> None:
     """Keep the outputs' unit in step with the largest reward, without changing any Q value.
 
@@ -70,10 +70,12 @@ def track_reward(
     if abs(reward) > clock["largest_reward"]:
         clock["largest_reward"] = abs(reward)
         unit = min(max(abs(reward) * trainer["reach"], _SMALLEST_UNIT), _LARGEST_UNIT)
-        last_layer = parameters[count - (sizes[-2] + 1) * sizes[-1] : count]
+        matrix, biases = layer_weights(sizes, parameters, len(sizes) - 2)
         shrink = np.float32(parameters[-1] / unit)
-        for i in each(len(last_layer)):
-            last_layer[i] *= shrink
+        for output in range(len(biases)):
+            biases[output] *= shrink
+            for i in each(len(matrix)):
+                matrix[i, output] *= shrink
         parameters[-1] = unit
 
 
@@ -83,8 +85,7 @@ def take_in(agent: Tables, run: int, reward: float) -> None:
     clock, online = agent.clock[run], agent.parameters[run, ONLINE]
     clock["steps"] += 1
     track_inputs(agent.spreads[run], agent.inputs[run], clock["steps"], online)
-    weights = len(agent.gradient[run])
-    track_reward(clock, agent.trainer[run], agent.sizes[run], online, weights, reward)
+    track_reward(clock, agent.trainer[run], agent.sizes[run], online, reward)
 
 
 @rule
@@ -144,10 +145,8 @@ class Neural(Approximator):
 
     def layout(self, task: Task) -> dict[str, Table]:
         sizes, width = self.sizes(task), task.reader.width
-        work, weights = (
-            Table((self.rows(task) * int(sizes.sum()),), np.float32),
-            weight_count(sizes),
-        )
+        work = Table((whole_lines(self.rows(task) * int(sizes.sum())),), np.float32)
+        weights = whole_lines(weight_count(sizes))
         return super().layout(task) | {
             "trainer": Table((), TRAINER),
             "sizes": Table(sizes.shape, np.int64),

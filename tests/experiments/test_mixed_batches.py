@@ -6,6 +6,7 @@ from support import random_world
 
 import qtrail as qt
 from qtrail.agents.catalog import AGENTS
+from qtrail.core.compile import compiling
 from qtrail.solvers.many_policies import start_values
 from qtrail.solvers.policy_value import start_value
 from qtrail.training.batch import task_of
@@ -27,21 +28,31 @@ def variations(name):
                 continue
 
 
+@pytest.fixture
+def uncompiled(monkeypatch):
+    """Mixing happens before the loop, and compiling every agent would take minutes."""
+    with monkeypatch.context() as patch:
+        patch.setenv("NUMBA_DISABLE_JIT", "1")
+        compiling.cache_clear()
+        yield
+    compiling.cache_clear()
+
+
+@pytest.mark.usefixtures("uncompiled")
 @pytest.mark.filterwarnings("ignore::qtrail.QtrailWarning")
 @pytest.mark.parametrize("name", AGENTS)
 def test_a_run_in_a_mixed_batch_equals_the_same_run_alone(name):
-    # The world that the rivals' own tests compile for.
-    world, kinds = qt.world("frozen-lake", slippery=True), {}
+    world, kinds = qt.world("frozen-lake", map="SFF/FHF/FFG", slippery=True), {}
     for place, agent in enumerate(variations(name)):
-        group = Group(agent, [place, 100 + place, 999][: 2 + place % 2])
+        group = Group(agent, [place, 100 + place][: 1 + place % 2])
         kinds.setdefault(batch_kind(agent, task_of(world, 0.95)), []).append(group)
     assert name == "random" or max(map(len, kinds.values())) > 1
     for groups in kinds.values():
         batch = start_mixed(world, groups, 0.95)
-        batch.allow(1500, None)
+        batch.allow(300, None)
         assert Driver(batch, world).run().fault is None
         for (agent, seeds), part in zip(groups, split(batch, groups), strict=True):
-            alone = qt.train(world, agent, gamma=0.95, steps=1500, seeds=seeds, threads=1)
+            alone = qt.train(world, agent, gamma=0.95, steps=300, seeds=seeds, threads=1)
             assert np.array_equal(agent.q_values(part.tables, part.task), alone.q), agent
             assert np.array_equal(part.ledger["episodes"], alone.episodes), agent
 

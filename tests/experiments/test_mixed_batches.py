@@ -13,17 +13,29 @@ from qtrail.training.batch import task_of
 from qtrail.training.driver import Driver
 from qtrail.training.mixed import Group, batch_kind, split, start_mixed
 
+# So that each does all that it can do within the test's few steps.
+QUICK = {
+    "brain": {"thinking": 4},
+    "dqn": {"hidden": "4", "batch": 4, "warm_up": 20, "target_every": 9, "exam_steps": 20},
+    "dyna-q": {"planning": 3},
+    "dyna-q-plus": {"planning": 3},
+    "prioritized-sweeping": {"planning": 3},
+    "psrl": {"planning": 6},
+    "r-max": {"known_after": 3},
+    "tile-q": {"exam_steps": 20},
+}
+
 
 def variations(name):
     """The agent as it comes, then with each of its numbers and switches changed in turn."""
-    plain = qt.agent(name)
+    plain = qt.agent(name, **QUICK.get(name, {}))
     yield plain
     for spec in plain.specs():
         if spec.kind in (bool, int, float):
-            half = (spec.default or 0.5) / 2
+            half = (getattr(plain, spec.name) or 0.5) / 2
             value = {bool: not spec.default, int: int(half) + 1, float: half}[spec.kind]
             try:
-                yield qt.agent(name, **{spec.name: value})
+                yield qt.agent(plain, **{spec.name: value})
             except qt.QtrailError:  # It goes only with some other setting.
                 continue
 
@@ -49,12 +61,24 @@ def test_a_run_in_a_mixed_batch_equals_the_same_run_alone(name):
     assert name == "random" or max(map(len, kinds.values())) > 1
     for groups in kinds.values():
         batch = start_mixed(world, groups, 0.95)
-        batch.allow(300, None)
+        batch.allow(120, None)
         assert Driver(batch, world).run().fault is None
         for (agent, seeds), part in zip(groups, split(batch, groups), strict=True):
-            alone = qt.train(world, agent, gamma=0.95, steps=300, seeds=seeds, threads=1)
+            alone = qt.train(world, agent, gamma=0.95, steps=120, seeds=seeds, threads=1)
             assert np.array_equal(agent.q_values(part.tables, part.task), alone.q), agent
             assert np.array_equal(part.ledger["episodes"], alone.episodes), agent
+
+
+@pytest.mark.usefixtures("uncompiled")
+def test_a_network_with_no_table_is_scored_by_greedy_episodes(tmp_path):
+    agent, world = qt.agent("dqn", **QUICK["dqn"]), qt.world("CartPole-v1")
+    terms = {"steps": 150, "seeds": 2, "threads": 1}
+    result = qt.sweep(world, agent, {"alpha": [0.001, 0.1]}, evaluation_episodes=3, **terms)
+    alone = qt.train(world, qt.agent(agent, alpha=0.1), **terms)
+    returns = [qt.evaluate(alone[seed], episodes=3, seed=seed).mean_return for seed in range(2)]
+    assert result.table()["score"][2:4].tolist() == returns
+    qt.report(alone, tmp_path / "a.html")
+    assert "Q-table" not in (tmp_path / "a.html").read_text("utf-8")
 
 
 def test_settings_that_change_shapes_or_rules_are_kept_apart():

@@ -56,6 +56,18 @@ def test_a_sweeps_page_holds_its_figures_and_a_command_that_repeats_them(tmp_pat
     assert json.loads(run(*command[1:]))["trials"] == summary["trials"]
 
 
+@pytest.mark.parametrize("command", ["train", "compare --agents q-learning,sarsa --no-ablations"])
+def test_train_and_compare_write_a_page_and_a_table(command, tmp_path):
+    words = [*command.split(), "frozen-lake", "--episodes", "300", "--seeds", "2", "--json"]
+    summary = json.loads(run(*words, "--report", tmp_path / "a.html", "--csv", tmp_path / "a.csv"))
+    with (tmp_path / "a.csv").open() as stream:
+        values = [float(row["value"]) for row in csv.DictReader(stream)]
+    assert values == summary.get("values", [each["value"] for each in summary.get("agents", ())])
+    page = (tmp_path / "a.html").read_text("utf-8")
+    assert set(words) <= set(text_of(page[page.index("Repeat it") :]).split())
+    assert "Q-table" in page
+
+
 def test_users_labels_stay_text(tmp_path):
     label = "=<img src=x>$a$"
     (tmp_path / "table.csv").write_text(

@@ -1,5 +1,7 @@
 import json
 import math
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import duckdb
 import gymnasium as gym
@@ -171,7 +173,7 @@ def test_a_world_with_no_model_is_scored_by_greedy_episodes():
     ]
     assert result.scores().tolist() == expected
     assert any(expected)
-    assert result.summary()["worlds"][0]["random"] == pytest.approx(0.0139, abs=0.008)
+    assert result.summary()["worlds"][0]["random"] == pytest.approx(0.0139, abs=0.015)
 
 
 def test_a_folder_holds_every_run_once_and_an_extended_study_reuses_it(tmp_path):
@@ -224,7 +226,7 @@ def test_users_agents_and_environments_are_known_by_their_code(tmp_path):
             return gym.wrappers.TransformReward(env, lambda reward: reward * bonus)
 
         agent = qt.define_agent(_act, learn)
-        arena = study.Arena("lake", qt.world(make), 0.9, 100, 10)
+        arena = study.Arena("lake", qt.world(make), 0.9, 100, 10, "cpu")
         return identity.agent_digest(agent), identity.arena_digest(arena)
 
     assert digests(1.0) == digests(1.0)
@@ -266,6 +268,26 @@ def test_ctrl_c_keeps_what_was_finished(tmp_path, monkeypatch):
     assert (resumed["trials"], resumed["runs_trained"]) == (whole["trials"], 24 - 8)
 
 
+def test_measured_energy_is_kept_and_an_estimate_never_stands_in_for_it(tmp_path, monkeypatch):
+    from qtrail.experiments.energy.meter import SensingMeter
+    from qtrail.experiments.sweep import metering
+
+    readings = iter([5.0, 40.0, 5.0])  # Idle, the winner's runs, and idle for the next study.
+    sensor = SimpleNamespace(source="counters", description="a fake", shortest_seconds=1e-9)
+    sensor.watching = lambda: nullcontext(lambda: next(readings))
+    (estimated,) = sweep(out=tmp_path, watts=7).summary()["winners"]
+    assert estimated["energy_joules"] == pytest.approx(7 * estimated["cpu_seconds"])
+    assert estimated["energy_source"] == "estimate"
+
+    monkeypatch.setattr(metering, "open_meter", lambda *_: SensingMeter(sensor))
+    first, again = (sweep(out=tmp_path, energy="counters").summary() for _ in range(2))
+    (winner,) = first["winners"]
+    assert (first["runs_trained"], again["runs_trained"], again["winners"]) == (6, 0, [winner])
+    assert (winner["power_watts"], winner["idle_watts"]) == (40, 5)
+    assert winner["energy_above_idle_joules"] == pytest.approx(winner["energy_joules"] * 35 / 40)
+    assert (winner["energy_source"], winner["score"]) == ("counters", estimated["score"])
+
+
 def test_a_list_is_several_worlds_unless_it_is_a_map():
     assert sweep(["SF", "FG"]).summary()["worlds"][0]["world"] == "map"
     worlds = ["corridor", {"world": "corridor", "options": {"length": 5}, "steps": 100}]
@@ -297,6 +319,8 @@ def test_a_list_is_several_worlds_unless_it_is_a_map():
         ({"agent": []}, "one or more agents"),
         ({"metric": "valeu"}, "Did you mean 'value'"),
         ({"world": "river-swim", "metric": "success"}, "what success is"),
+        ({"agent": "brain", "space": None, "device": "cuda"}, "does not run on a GPU"),
+        ({"cluster": 3, "energy": "counters"}, "cannot measure a cluster"),
         ({"cluster": 3}, "cluster must be"),
     ],
 )

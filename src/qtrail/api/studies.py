@@ -19,6 +19,7 @@ from qtrail.experiments.sweep.space import Space
 from qtrail.experiments.sweep.study import MOST_RUNS, Arena, Study, equal_effort
 from qtrail.files.study_file import read_study
 from qtrail.training import plan
+from qtrail.training.devices import CPU, DEVICES
 from qtrail.views.tables import value_text
 from qtrail.worlds.catalog import WORLDS
 from qtrail.worlds.gym.live import LiveWorld
@@ -29,7 +30,7 @@ NOT_EPISODES = (
 )
 _TERMS = ("gamma", "steps", "evaluation_episodes")
 _EFFORT = ("search", "trials", "seeds", "seed", "final_seeds")
-_STUDY_KEYS = ("name", "worlds", "agents", "space", "metric", "watts", *_EFFORT, *_TERMS)
+_STUDY_KEYS = ("name", "worlds", "agents", "space", "metric", "watts", "device", *_EFFORT, *_TERMS)
 _WORLD_KEYS = ("world", "label", "options", "best", *_TERMS)
 _SEEDS, _LIVE_SEEDS = 30, 10
 _EVALUATION_EPISODES = 20
@@ -76,6 +77,17 @@ def _study(keys: dict[str, Any], home: Path | None, overrides: Mapping[str, Any]
     for arena in arenas:
         if metric == "success" and not arena.world.defines_success:
             raise QtrailError(f"{arena.label} does not say what success is. Choose another metric.")
+        reading = [space.label for space in spaces if space.base.reads_numbers]
+        if (
+            metric == "value"
+            and reading
+            and arena.world.model
+            and not arena.world.reader.is_tabular
+        ):
+            raise QtrailError(
+                f"No table can hold {reading[0]}'s policy on {arena.label}, so it has no exact "
+                "value. Choose another metric."
+            )
     search, trials = keys.get("search"), keys.get("trials")
     search, trials = equal_effort(
         spaces,
@@ -141,6 +153,7 @@ def _arena(
         plan.check_gamma(world, own.get("gamma")),
         check_count("steps", steps),
         check_count("evaluation_episodes", own.get("evaluation_episodes", _EVALUATION_EPISODES)),
+        Spec("device", str, choices=DEVICES).check(own.get("device", CPU)),
         Spec("best", float).check(entry["best"]) if "best" in entry else None,
     )
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from qtrail.cli import hardware
 from qtrail.cli import options as flag
@@ -10,6 +10,7 @@ from qtrail.core.errors import unknown_name
 
 
 def compare(
+    context: Context,
     world: Annotated[
         str | None, Argument(metavar="WORLD", help="Default: the published benchmark.")
     ] = None,
@@ -37,6 +38,9 @@ def compare(
     ablations: Annotated[
         bool, Option(help="Also show an agent without what its rivals lack.")
     ] = True,
+    report: flag.Report = None,
+    figures: flag.Figures = None,
+    csv: flag.Csv = None,
     plot: flag.Plot = None,
     as_json: flag.Json = False,
 ) -> None:
@@ -47,7 +51,9 @@ def compare(
     """
     from qtrail import api
     from qtrail.cli import common
+    from qtrail.cli.reporting import reporter
 
+    write = reporter(context, report, figures, csv)
     with common.working(plot):
         comparison = api.compare(
             common.make_world(world or "frozen-lake", options) if world or options else None,
@@ -65,6 +71,7 @@ def compare(
             ablations=ablations,
         )
     common.report(comparison, as_json, comparison.terms.world)
+    write(comparison)
     common.draw(comparison.plot, plot)
     common.exit_if(comparison.interrupted)
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
+from qtrail.cli import hardware
 from qtrail.cli import options as flag
 from qtrail.core.errors import QtrailError
 
@@ -53,6 +54,10 @@ def sweep(
         float | None,
         Option(metavar="W", help="A busy core's power, for the estimate. Default: 10."),
     ] = None,
+    energy: hardware.Energy = None,
+    device: Annotated[
+        str | None, Option(metavar="cpu|cuda", help="cuda trains on an NVIDIA card.")
+    ] = None,
     out: Annotated[
         Path | None, Option(metavar="FOLDER", help="Keep results here, and reuse those it has.")
     ] = None,
@@ -95,6 +100,8 @@ def sweep(
             trials=trials,
             evaluation_episodes=evaluation_episodes,
             watts=watts,
+            energy=energy,
+            device=device,
             out=out,
             cluster=cluster,
             threads=threads,

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from qtrail.cli import hardware
 from qtrail.cli import options as flag
@@ -12,6 +12,7 @@ from qtrail.core.errors import QtrailError
 
 
 def train(
+    context: Context,
     world: Annotated[
         str | None,
         Argument(
@@ -46,13 +47,18 @@ def train(
     device: hardware.Device = "cpu",
     energy: hardware.Energy = None,
     watts: hardware.Watts = 10.0,
+    report: flag.Report = None,
+    figures: flag.Figures = None,
+    csv: flag.Csv = None,
     plot: flag.Plot = None,
     as_json: flag.Json = False,
 ) -> None:
     """Train an agent, and see how far it is from the optimum."""
     from qtrail import api
     from qtrail.cli import common
+    from qtrail.cli.reporting import reporter
 
+    write = reporter(context, report, figures, csv)
     with common.working(plot):
         if resume is None:
             made = common.make_world(world or "frozen-lake", options)
@@ -81,5 +87,6 @@ def train(
     common.report(runs, as_json, runs.world, lambda: {"values": runs.value, **runs[0].table()})
     for path in filter(None, (out, log)):
         print(f"Wrote {path}", file=sys.stderr)
+    write(runs)
     common.draw(runs.plot, plot)
     common.exit_if(runs.interrupted)

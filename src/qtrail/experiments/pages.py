@@ -64,7 +64,7 @@ def _notes(*summaries: Mapping[str, Any]) -> list[str]:
 
 
 def _policy_section(title: str, name: str, policy: Policy, folded: bool = False) -> Section:
-    if not hasattr(policy, "q"):  # A network on continuous observations has no table.
+    if policy.function is not None:  # No table or map holds it.
         return Section(title)
     world = policy.judged_in
     size = partial(map_size, world, policy.behaviour)
@@ -158,7 +158,8 @@ def _headline(summary: Mapping[str, Any]) -> list[tuple[str, Cell]]:
         ("Winner", Cell(settings_text(winner["settings"]))),
         (f"{world['measure']}, fresh seeds", Cell(number(winner["score"]), interval)),
         ("Middle 90% of runs", Cell(span(winner["spread"]))),
-        ("Random to best", Cell(f"{number(world['random'])} to {number(world['best'])}")),
+        ("Random play", Cell(number(world["random"]))),
+        *[("Best possible", Cell(number(world["best"])))] * world["best_is_known"],
     ]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from qtrail.core.arrays import Array, Floats
 from qtrail.core.world import World
 from qtrail.views.board import played, reachable
-from qtrail.views.tables import Cell, Column, Table, label, settings_text
+from qtrail.views.tables import IDLE_COLUMNS, Cell, Column, Table, label, settings_text
 from qtrail.views.terminal import ROWS
 
 _MOST_STATES, _MOST_ACTIONS, _MOST_RUNS = 500, 20, 200
@@ -30,7 +30,7 @@ def _columns(rows: Sequence[Mapping[str, Any]], left_out: Sequence[str]) -> list
         Column(key, _TITLES.get(key, ROWS[key].label.strip()) + marks.get(key, ""), ROWS[key].form)
         for key in keys
         if key not in left_out
-    ]
+    ] + [each for each in IDLE_COLUMNS if any(row.get(each.key) is not None for row in rows)]
 
 
 def figures_table(summary: Mapping[str, Any]) -> Table:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from qtrail.views.tables import Column, Table, label, settings_text
+from qtrail.views.tables import IDLE_COLUMNS, Column, Table, label, settings_text
 from qtrail.views.terminal import duration, energy, number, percent
 
 Summary = Mapping[str, Any]
@@ -51,6 +51,7 @@ def winners_table(summary: Summary) -> Table:
         Column("tuning_score", "In tuning"),
         Column("cpu_seconds", "CPU a run", duration),
         Column("energy_joules", "Energy" + " (est.)" * estimated, energy),
+        *(column for each in IDLE_COLUMNS for column in _if_any(each, winners)),
         _SETTINGS,
         *_if_any(label("edges", "At an edge", _edges), winners),
         *_if_any(_DIVERGED, winners),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from qtrail.views.terminal import number
+from qtrail.views.terminal import ROWS, energy, number
 
 
 def span(ends: Sequence[float], form: Callable[[Any], str] = number) -> str:
@@ -38,6 +38,13 @@ class Column(NamedTuple):
 
 def label(key: str, title: str, form: Callable[[Any], str] = str) -> Column:
     return Column(key, title, form, numeric=False)
+
+
+# Shown apart, where a meter gave them.
+IDLE_COLUMNS = (
+    Column("energy_above_idle_joules", "Energy above idle", energy),
+    Column("idle_watts", "Idle power", ROWS["power_watts"].form),
+)
 
 
 class Cell(NamedTuple):

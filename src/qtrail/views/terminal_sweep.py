@@ -10,7 +10,7 @@ from rich.text import Text
 
 from qtrail.views import sweep_tables as tables
 from qtrail.views.sweep_tables import Summary
-from qtrail.views.tables import Table
+from qtrail.views.tables import IDLE_COLUMNS, Table
 from qtrail.views.terminal import heading, note, number, stack
 
 _MOST_TRIALS = 10
@@ -31,17 +31,22 @@ def _parts(summary: Summary) -> Iterator[RenderableType]:
             tables.trials_table(summary, trials[:_MOST_TRIALS]).for_reading(), ["deviation"]
         )
     left_out = {"world", "deviation", "tuning_score", "cpu_seconds", "edges", "normalised"}
+    left_out |= {column.key for column in IDLE_COLUMNS}
     for world in summary["worlds"]:
         if rows := [row for row in winners.rows if row["world"] == world["world"]]:
             title = (
                 f"{world['world']}: {world['measure'].lower()} after {world['steps']:,} steps at "
                 f"gamma {world['gamma']:g} (random {number(world['random'])}, best "
-                f"{number(world['best'])})"
+                f"{number(world['best']) if world['best_is_known'] else 'unknown'})"
             )
             yield _view(replace(winners, title=title, rows=rows, caption=""), left_out)
     if winners.rows:
         legend = "Winners on fresh seeds: each mean with its 95% interval, then the spread of runs."
-        yield Group(Text(legend, "dim"), Text(summary["energy_assumption"], "dim"))
+        idle = [row["idle_watts"] for row in winners.rows if row["idle_watts"] is not None]
+        basis = summary["energy_assumption"] + "".join(
+            f" Idle power is {x:.3g} W." for x in idle[:1]
+        )
+        yield Group(Text(legend, "dim"), Text(basis, "dim"))
     if summary["ranking"]:
         yield _view(tables.ranking_table(summary))
     if pairs := summary["pairs"]:

@@ -51,11 +51,11 @@ def overall(sweep: "Sweep") -> Iterator[Chart]:
     yield Chart("profiles", caption, draw_profiles)
     winners = summary["winners"]
     estimated = any(row["energy_source"] == "estimate" for row in winners)
-    joules = {
-        label: float(np.mean([row["energy_joules"] for row in winners if row["agent"] == label]))
-        for label in colours
-    }
-    if len(joules) > 1 and all(cost > 0 for cost in joules.values()):
+    if len(colours) > 1 and all(row["energy_joules"] for row in winners):
+        joules = {
+            label: float(np.mean([x["energy_joules"] for x in winners if x["agent"] == label]))
+            for label in colours
+        }
         yield Chart("energy", "Score against the mean energy of a winner's run.", draw_cost)
 
 
@@ -69,11 +69,11 @@ def of_world(sweep: "Sweep", arena: Arena) -> Iterator[Chart]:
 
     def draw_runs(ax: Axes) -> None:
         scores = {label: sweep.scores(label, arena.label) for label in finals}
-        plots.plot_runs(ax, scores, *sweep.anchors[arena])
+        plots.plot_runs(ax, scores, *sweep.outcome.anchors[arena])
         ax.set(xlabel=metric_title(sweep.study.metric, arena), title=wrapped(arena.label, 24))
 
     if finals:
-        caption = "Dots are single runs, bars the mean's 95% interval. The dashed line is the best."
+        caption = "Dots are single runs, bars the mean's 95% interval. Dashed is the best possible."
         yield Chart(f"scores {arena.label}", caption, draw_runs, rows_size(len(finals)))
         caption = "Return during training, exploration included, with the mean's 95% band."
         yield Chart(f"curves {arena.label}", caption, partial(plot_curves, curves, arena.label))

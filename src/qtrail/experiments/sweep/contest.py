@@ -7,7 +7,6 @@ import numpy as np
 
 from qtrail.core.agent import Agent
 from qtrail.core.arrays import Array, Floats
-from qtrail.experiments.energy import estimate_energy
 from qtrail.experiments.sweep.scoring import METRICS, Anchors
 from qtrail.experiments.sweep.space import Space
 from qtrail.experiments.sweep.study import Arena
@@ -75,14 +74,12 @@ class Contest:
             "diverged": trial.failures,
         }
 
-    def describe_winner(self, final: Trial, anchors: Anchors, watts: float) -> dict[str, Any]:
+    def describe_winner(self, final: Trial, anchors: Anchors) -> dict[str, Any]:
         tuned = [trial for trial in self.trials if trial.agent == final.agent]
-        seconds = float(final.rows["training_seconds"].mean())
         return self.describe(final, anchors) | {
             "tuning_score": float(self.scores(tuned[0], anchors).mean()) if tuned else None,
             "settings_tried": len(self.trials),
             "tuning_steps": sum(len(trial.rows) for trial in self.trials) * self.arena.steps,
             "edges": self.space.edges(final.agent) if tuned else {},
-            "training_seconds": seconds,
-            **estimate_energy(float(final.rows["cpu_seconds"].mean()), seconds, watts),
+            "training_seconds": float(final.rows["training_seconds"].mean()),
         }

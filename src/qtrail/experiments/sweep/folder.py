@@ -11,6 +11,7 @@ from qtrail.core.arrays import Array
 from qtrail.core.errors import QtrailError
 from qtrail.experiments.sweep import identity
 from qtrail.experiments.sweep.jobs import Job
+from qtrail.experiments.sweep.metering import Metering
 from qtrail.experiments.sweep.scoring import FINAL_ROW, TUNING_ROW
 from qtrail.experiments.sweep.study import Arena
 from qtrail.files.parquet import Parquet
@@ -25,7 +26,8 @@ def texts(text: str, count: int) -> Array:
 def provenance(arena: Arena, count: int) -> dict[str, Array]:
     """The columns that say on what terms, and with what software, some runs were made."""
     versions = {f"{name}_version": texts(at, count) for name, at in identity.versions().items()}
-    return {"gamma": np.full(count, arena.gamma), "budget": np.full(count, arena.steps)} | versions
+    terms = {"gamma": np.full(count, arena.gamma), "budget": np.full(count, arena.steps)}
+    return terms | {"device": texts(arena.device, count)} | versions
 
 
 def make_folder(path: Path) -> None:
@@ -46,9 +48,10 @@ class Folder:
     Parts are never changed, so any number of processes may read and add them at once.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, metering: Metering) -> None:
         make_folder(path)
         self._parts, self._parquet = path / PARTS, Parquet()
+        self._meter = metering.identity
         self._arenas: dict[Arena, str] = {}
         self._kinds: dict[type, str] = {}
         self.damaged: list[str] = []
@@ -58,7 +61,7 @@ class Folder:
             self._arenas[arena] = identity.arena_digest(arena)
         if type(agent) not in self._kinds:
             self._kinds[type(agent)] = identity.agent_digest(agent)
-        return identity.digest(self._arenas[arena], self._kinds[type(agent)], final)
+        return identity.digest(self._arenas[arena], self._kinds[type(agent)], final and self._meter)
 
     def read(self, arena: Arena, agent: Agent, final: bool) -> Iterator[tuple[str, Array]]:
         """The settings, as text, and rows that there are of this algorithm on these terms."""
@@ -69,6 +72,8 @@ class Folder:
             except QtrailError:
                 self.damaged.append(path.name)
                 continue
+            if final and self._meter and np.isnan(columns["energy_joules"]).any():
+                continue  # The meter failed that time.
             settings = columns.pop("settings")
             rows = np.empty(len(settings), row)
             for name, values in columns.items():

@@ -61,7 +61,9 @@ def agent_digest(agent: Agent) -> str:
 def arena_digest(arena: Arena) -> str:
     world = arena.world
     episodes = arena.evaluation_episodes if world.model is None else None
-    return digest(_content(world), world.episode_cap, arena.gamma, arena.steps, episodes)
+    return digest(
+        _content(world), world.episode_cap, arena.gamma, arena.steps, episodes, arena.device
+    )
 
 
 def can_be_recognised(world: World) -> bool:

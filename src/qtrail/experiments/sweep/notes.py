@@ -43,6 +43,7 @@ def notes_on(
                 f"{arena.label} is one environment of yours, whose state is unknown, so its runs "
                 "are never reused. Give an id, or a function that makes it."
             )
+    yield from outcome.metering.notes
     if outcome.damaged:
         yield f"These parts could not be read, so were run again: {', '.join(outcome.damaged)}."
 

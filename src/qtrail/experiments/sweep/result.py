@@ -11,7 +11,6 @@ import numpy as np
 from qtrail.core.agent import Agent
 from qtrail.core.arrays import Array, Floats
 from qtrail.core.errors import QtrailError, unknown_name
-from qtrail.experiments.energy import assumption
 from qtrail.experiments.sweep import ranking
 from qtrail.experiments.sweep.columns import columns_of
 from qtrail.experiments.sweep.contest import Contest, Trial
@@ -129,7 +128,8 @@ class Sweep(Shown):
         winners = []
         for contest, final in self.finals():
             own = self._normalised(contest, final)
-            figures = contest.describe_winner(final, anchors[contest.arena], study.watts)
+            figures = contest.describe_winner(final, anchors[contest.arena])
+            figures |= outcome.metering.figures(final.rows)
             winners.append(figures | {"normalised": None if own is None else float(own.mean())})
         compared = self.normalised if len(outcome.contests) > 1 else {}
         ranked = ranking.ranking(compared)
@@ -156,20 +156,23 @@ class Sweep(Shown):
             "ranking": ranked,
             "pairs": ranking.pairs(compared, [row["agent"] for row in ranked]),
             "trials": trials,
-            "energy_assumption": assumption(study.watts),
+            "energy_assumption": outcome.metering.basis,
             "versions": versions(),
             "notes": notes,
         }
 
     def _about(self, arena: Arena) -> dict[str, Any]:
         random, best = self.anchors.get(arena, (None, None))
+        known = self.outcome.anchors
         return {
             "world": arena.label,
+            "device": arena.device,
             "gamma": arena.gamma,
             "steps": arena.steps,
             "measure": metric_title(self.study.metric, arena),
             "random": random,
             "best": best,
+            "best_is_known": arena in known and known[arena].best is not None,
             "first_fresh_seed": self.study.fresh_seeds(arena)[0],
         }
 

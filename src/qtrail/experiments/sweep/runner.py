@@ -5,6 +5,7 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import Executor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from qtrail.experiments.sweep.contest import Contest, Trial
 from qtrail.experiments.sweep.folder import Folder
 from qtrail.experiments.sweep.identity import settings_text
 from qtrail.experiments.sweep.jobs import Job, plan_jobs, run_job
+from qtrail.experiments.sweep.metering import Metering
 from qtrail.experiments.sweep.scoring import Anchors, anchors_of
 from qtrail.experiments.sweep.search import SEARCHES, Search, grid
 from qtrail.experiments.sweep.study import Arena, Study
@@ -27,6 +29,7 @@ class Outcome:
     """What a study has found so far."""
 
     contests: list[Contest]
+    metering: Metering
     anchors: dict[Arena, Anchors] = field(default_factory=dict)
     trained: int = 0  # Runs. The others were found in the folder.
     interrupted: bool = False
@@ -41,6 +44,7 @@ class Runner:
         executor: Executor | None,
         threads: int,
         progress: Progress,
+        metering: Metering,
     ) -> None:
         self._study, self._folder, self._executor = study, folder, executor
         self._threads, self._progress = threads if executor is None else 1, progress
@@ -48,7 +52,7 @@ class Runner:
         self._shelves: dict[tuple[Arena, type, bool], dict[str, list[Array]]] = {}
         self._done = 0
         pairs = ((arena, space) for arena in study.arenas for space in study.spaces)
-        self._outcome = Outcome([Contest(arena, space, study.metric) for arena, space in pairs])
+        self._outcome = Outcome([Contest(*pair, study.metric) for pair in pairs], metering)
 
     def run(self) -> Outcome:
         """After Ctrl-C, the outcome holds the settings that were finished."""
@@ -118,15 +122,15 @@ class Runner:
 
     def _run(self, jobs: list[Job]) -> Generator[tuple[Job, Array], None, None]:
         if self._executor is not None:
-            self._report(0)
+            self._report()
             yield from run_jobs_on(self._executor, jobs)
             return
         for job in jobs:
-            size = len(job)
-            yield job, run_job(job, self._threads, lambda share, n=size: self._report(share * n))  # type: ignore[misc]
+            report = partial(self._report, len(job))
+            yield job, run_job(job, self._threads, report, self._outcome.metering)
 
-    def _report(self, more: float) -> None:
-        self._progress((self._done + more) / self._study.runs)
+    def _report(self, running: int = 0, share: float = 0) -> None:
+        self._progress((self._done + running * share) / self._study.runs)
 
     def _keep(self, job: Job, rows: Array) -> None:
         for agent, own in job.by_group(rows):
@@ -135,7 +139,7 @@ class Runner:
             self._folder.add(job, rows)
         self._done += len(rows)
         self._outcome.trained += len(rows)
-        self._report(0)
+        self._report()
 
     def _rows(self, arena: Arena, agent: Agent, final: bool) -> list[Array]:
         if (key := (arena, type(agent), final)) not in self._shelves:

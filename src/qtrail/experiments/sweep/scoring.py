@@ -10,6 +10,7 @@ from qtrail.core.arrays import Array, Floats
 from qtrail.core.errors import QtrailError
 from qtrail.core.model import Model
 from qtrail.core.world import World
+from qtrail.experiments.sweep.metering import MEASURED
 from qtrail.experiments.sweep.study import Arena
 from qtrail.results.evaluation import Trial
 from qtrail.results.policy import uniform_chances
@@ -37,7 +38,7 @@ _FIGURES = [
 ]
 TUNING_ROW = np.dtype(_FIGURES)
 # Only a winner has a batch to itself, so only its cost can be told apart.
-_COSTS = [("training_seconds", np.float64), ("cpu_seconds", np.float64)]
+_COSTS = [(name, np.float64) for name in ("training_seconds", "cpu_seconds", *MEASURED)]
 FINAL_ROW = np.dtype([*_FIGURES, *_COSTS, ("curve", np.float64, CURVE_BINS)])
 
 METRICS = {"value": "value", "return": "mean_return", "success": "success_rate"}
@@ -64,6 +65,7 @@ def figures_of(arena: Arena, groups: Sequence[Runs], diverged: Array, final: boo
     rows["diverged"] = diverged
     rows["value"] = _values(arena, groups, diverged)
     if final:
+        rows[list(MEASURED)] = np.nan
         rows["curve"] = [
             _curve(runs, run, arena.steps) for runs in groups for run in range(len(runs))
         ]
@@ -98,7 +100,7 @@ def _curve(runs: Runs, run: int, steps: int) -> Floats:
 def _values(arena: Arena, groups: Sequence[Runs], diverged: Array) -> Floats:
     world, values = arena.world, np.full(len(diverged), np.nan)
     every_run = [(runs, run) for runs in groups for run in range(len(runs))]
-    if world.model is None:
+    if world.model is None or not groups[0].batch.has_table:
         for at in np.flatnonzero(~diverged):
             runs, run = every_run[at]
             trial, seed = Trial(runs[run], world), int(runs.seeds[run])
@@ -135,7 +137,7 @@ def anchors_of(arena: Arena, metric: str) -> Anchors:
     model = world.model
     if model is not None and metric == "value":
         return Anchors(_random_value(arena, model), optimal_value(model, arena.gamma))
-    played = _random_play(world, arena.gamma)
+    played = _random_play(world, arena)
     if metric == "success":
         best = 1.0 if model is None else best_success(world)
         return Anchors(float(played["success_rate"][0]), best)
@@ -145,9 +147,14 @@ def anchors_of(arena: Arena, metric: str) -> Anchors:
     return Anchors(float(played["mean_return"][0]), model.from_start(at_best))
 
 
-def _random_play(world: World, gamma: float) -> Array:
-    batch = Batch.start(world, Random(), gamma, [0], EVALUATION_STREAMS)
-    batch.allow(_RANDOM_LIVE_STEPS if isinstance(world, LiveWorld) else _RANDOM_STEPS, None)
-    if fault := Driver(batch, world).run().fault:
-        raise QtrailError(f"Random play in {world.name} failed. {fault}")
+def _random_play(world: World, arena: Arena) -> Array:
+    batch = Batch.start(world, Random(), arena.gamma, [0], EVALUATION_STREAMS)
+    # A live world may be a robot, so it is asked for no more than one run's steps.
+    live = isinstance(world, LiveWorld)
+    batch.allow(min(arena.steps, _RANDOM_LIVE_STEPS) if live else _RANDOM_STEPS, None)
+    effort = Driver(batch, world).run()
+    if effort.interrupted:
+        raise KeyboardInterrupt
+    if effort.fault:
+        raise QtrailError(f"Random play in {world.name} failed. {effort.fault}") from effort.error
     return _totals(world, batch.ledger, TUNING_ROW)

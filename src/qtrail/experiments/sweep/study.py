@@ -23,6 +23,7 @@ class Arena:
     gamma: float
     steps: int
     evaluation_episodes: int  # Of each final policy, if the world has no model.
+    device: str
     best: float | None = None  # The user's word for the best score, where it cannot be solved.
 
 

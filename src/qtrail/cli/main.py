@@ -11,6 +11,7 @@ from qtrail.cli.evaluate import evaluate
 from qtrail.cli.explain import explain
 from qtrail.cli.export import export
 from qtrail.cli.fit import fit
+from qtrail.cli.lab import lab
 from qtrail.cli.listing import list_
 from qtrail.cli.play import play
 from qtrail.cli.reproduce import reproduce
@@ -39,6 +40,7 @@ for command in (
     fit,
     export,
     reproduce,
+    lab,
     list_,
 ):
     app.command(command.__name__.rstrip("_"))(command)

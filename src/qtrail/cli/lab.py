@@ -1,0 +1,61 @@
+"""qtrail lab"""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from qtrail.core.errors import QtrailError
+
+
+def lab(
+    port: Annotated[
+        int | None, Option(metavar="N", min=0, max=65535, help="Default: 8765, or any if taken.")
+    ] = None,
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+    phone: Annotated[
+        bool, Option("--phone", help="Serve the local network too, and print a QR code.")
+    ] = False,
+    export: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Write a static site that trains in the browser, offline."),
+    ] = None,
+) -> None:
+    """Watch and steer learning in a browser, or on a phone."""
+    if export is None:
+        _serve(port, phone, browser=not no_browser)
+    elif phone or port is not None:
+        raise QtrailError("--export writes files and serves nothing. Leave out --phone and --port.")
+    else:
+        from qtrail.lab.site import export_site
+
+        size = export_site(export)
+        print(
+            f"Wrote {export} ({size / 1e6:.0f} MB). Put it on an HTTPS host to install it, or try"
+        )
+        print(f'it here: python -m http.server --bind 127.0.0.1 --directory "{export}"')
+
+
+def _serve(port: int | None, phone: bool, browser: bool) -> None:
+    import threading
+    import webbrowser
+
+    import segno
+
+    from qtrail.lab.serving import listen
+
+    listener = listen(port, phone)
+    server = listener.server()
+    if phone:
+        likeliest, *others = map(listener.address, listener.network)
+        segno.make_qr(likeliest).terminal(compact=True, border=2)
+        print(f"On a phone on the same network, scan this or open {likeliest}")
+        for other in others:
+            print(f"  On another of this machine's networks: {other}")
+        print("Anyone there who has the address can use the lab.")
+    print(f"The lab is at {listener.address()}  (Ctrl-C stops it)", flush=True)
+    if browser:  # Some browsers keep the caller until they are closed.
+        threading.Thread(target=webbrowser.open, args=[listener.address()], daemon=True).start()
+    with suppress(KeyboardInterrupt):
+        server.run([listener.socket])

@@ -1,0 +1,1 @@
+"""The browser lab: one session class, spoken to over a WebSocket or inside a web worker."""

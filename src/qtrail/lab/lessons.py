@@ -1,0 +1,93 @@
+"""Four short lessons. Each is a link and a few things to try."""
+
+from typing import Any, NamedTuple
+
+CORRIDOR = "world=corridor&agent=q-learning&agent.alpha=0.1&agent.epsilon=0.4"
+# Confederation AI's benchmark.
+RACE = (
+    "world=frozen-lake&gamma=0.9&agent=brain&agent_episodes=50&rival=q-learning&rival.alpha=0.5"
+    "&rival.epsilon=0.1&rival.epsilon_decay=0.001&rival_episodes=500"
+)
+
+
+class Lesson(NamedTuple):
+    name: str
+    title: str
+    summary: str
+    art: tuple[str, ...]  # Sprites for its card.
+    link: str
+    steps: tuple[str, ...]
+
+    def plain(self) -> dict[str, Any]:
+        return self._asdict() | {"link": f"{self.link}&lesson={self.name}"}
+
+
+LESSONS = (
+    Lesson(
+        "corridor",
+        "The corridor and the gem",
+        "What a Q-table is, and how one number in it changes.",
+        ("robot", "F", "F", "*"),
+        CORRIDOR,
+        (
+            "Press Animate. The robot knows nothing yet, so it takes at once, and gets no gem.",
+            "Press Step a few times. Each step moves one Q value a little toward the reward just "
+            "seen, plus the best value of the next cell.",
+            "Press Train until the mean return is 2.5, the best that any robot can do. Then "
+            "press Animate again.",
+            "Move alpha to 0.5, press Init and train again. The earlier curve stays. Which alpha "
+            "got there sooner?",
+        ),
+    ),
+    Lesson(
+        "minefield",
+        "The robot in the minefield",
+        "Exploring against exploiting, in a world that you can repaint.",
+        ("robot", "P", "M", "G"),
+        "world=minefield&agent=q-learning&agent.alpha=0.5&agent.epsilon=1"
+        "&agent.epsilon_decay=0.001",
+        (
+            "Press Run. Epsilon starts at 1, so every move is random and most episodes end on a "
+            "mine. It falls a little after each episode.",
+            "Raise the speed, and watch value spread back from the goal. The best return is 94. "
+            "Does the robot find it, or settle for less power?",
+            "Power is used up, so there is a map of values for each set of tiles taken. The "
+            "arrows under the map turn those pages.",
+            "Paint a mine on the robot's route while it runs. With epsilon at 0, how does it "
+            "find another way?",
+        ),
+    ),
+    Lesson(
+        "six-rooms",
+        "A network in six rooms",
+        "A tiny network in place of the table, and why gamma must stay below 1.",
+        ("robot", "3", "1", "5"),
+        "world=six-rooms&agent=neural-q",
+        (
+            "Press Step. The robot takes a door at random. The network, two layers of 8 neurons, "
+            "then learns from the gap between its guess and what followed.",
+            "Press Run, and raise the speed. Thick arrows are each room's best door. Choose Loss "
+            "above the curve to watch that gap close.",
+            "Turn on Exact. Room 5 pays 100 at every step, so at gamma 0.8 it is worth "
+            "100 / (1 - 0.8) = 500. How near does the network get?",
+            "Drag gamma to 1. The lab refuses, as endless rewards then have no finite sum. At "
+            "1.8, which this network's first author used, it can never converge.",
+        ),
+    ),
+    Lesson(
+        "race",
+        "The Brain against Q-learning",
+        "Remembering each event, against nudging a table.",
+        ("robot", "H", "G", "robot"),
+        RACE,
+        (
+            "Press Step until both have fallen into a hole. The Brain has made a connection "
+            "there. Q-learning's table is still all zeros, as it has seen no reward.",
+            "Press Run. The Brain gets 50 episodes and Q-learning 500. Compare the share of "
+            "episodes that reached the goal, and the time that each one spent.",
+            "Tap one of the Brain's cells to read its connections. A permanence grows each time "
+            "that its connection proves right.",
+            "Change the seed and race again. One race proves little: qtrail compare runs many.",
+        ),
+    ),
+)

@@ -1,0 +1,72 @@
+// Requests to the session, one at a time and in order, over a line that may drop.
+
+/** @import {Line} from "./lines.js" */
+/** @import {Reply} from "./protocol.js" */
+import { pause } from "./dom.js";
+import { SocketLine, WorkerLine } from "./lines.js";
+
+export const IS_STATIC_SITE = document.querySelector("link[rel=manifest]") !== null;
+const SLOW = 700;
+const WAITS = IS_STATIC_SITE
+  ? ["Starting Python on this device. The first visit downloads about 19 MB…", "Working…"]
+  : ["Starting. The first time, the solver compiles for some seconds…", "Working. Something new may be compiling…"];
+
+export class Client {
+  /** @type {Promise<unknown>} */
+  #queue = Promise.resolve();
+  #open = false;
+  #greeted = false;
+
+  /** @param {(reply: Reply) => void} onReply @param {(status: string) => void} onStatus */
+  constructor(onReply, onStatus) {
+    this.onReply = onReply;
+    this.onStatus = onStatus;
+    /** @type {Line} */
+    this.line = IS_STATIC_SITE ? new WorkerLine() : new SocketLine(() => this.ask({ op: "look" }));
+  }
+
+  /**
+   * A request that was lost with the line is not repeated, as it may have been carried out.
+   * @param {Record<string, unknown>} request @returns {Promise<Reply | null>}
+   */
+  ask(request) {
+    const asked = this.#queue.then(async () => {
+      await this.#connect();
+      const reply = await this.#exchange(request).catch(() => null);
+      this.#open = reply !== null;
+      await this.#connect();
+      if (reply) this.onReply(reply);
+      return reply;
+    });
+    this.#queue = asked.catch(reportError);
+    return asked;
+  }
+
+  async #connect() {
+    for (let wait = 250; !this.#open; wait = Math.min(2 * wait, IS_STATIC_SITE ? 60_000 : 4000)) {
+      let reply;
+      try {
+        await this.line.open();
+        reply = await this.#exchange({ op: "hello", link: location.hash.slice(1), resume: this.#greeted });
+      } catch (failure) {
+        this.onStatus(/** @type {Error} */ (failure).message);
+        await pause(wait);
+        continue;
+      }
+      this.#open = this.#greeted = true;
+      this.onReply({ ...reply, error: reply.error ?? reply.result });
+    }
+  }
+
+  /** @param {Record<string, unknown>} request @returns {Promise<Reply>} */
+  async #exchange(request) {
+    const timer = setTimeout(this.onStatus, SLOW, WAITS[Number(this.#greeted)]);
+    try {
+      const reply = JSON.parse(await this.line.exchange(JSON.stringify(request)));
+      this.onStatus("");
+      return reply;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+}

@@ -1,0 +1,107 @@
+// A world with no map: states as circles, and actions as arrows that carry their Q values.
+
+/** @import {Graph, Picture, Scene, View} from "./shapes.js" */
+import { brief, set, svg, write } from "./dom.js";
+import { heat, preferredOf, rowOf, scaleOf, valueOf } from "./values.js";
+
+const HOP = 200;
+const RADIUS = 42;
+
+/** @param {number[]} from @param {number} angle @param {number} length */
+function toward([x, y], angle, length) {
+  return [x + length * Math.cos(angle), y + length * Math.sin(angle)];
+}
+
+/** @implements {Picture} */
+export class GraphPicture {
+  robotSize = 0.72;
+
+  /** @param {Scene} scene @param {Graph} graph */
+  constructor(scene, graph) {
+    this.actions = scene.actions.length;
+    this.places = graph.places.map(([x, y]) => [x * HOP, y * HOP]);
+    /** @type {number[][]} All that must fit in the picture. */
+    this.extent = this.places.flatMap(([x, y]) => [[x - 56, y - 96], [x + 56, y + 52]]);
+    this.edges = graph.edges.map((edge) => ({ ...edge, ...this.#arrow(edge.from, edge.to) }));
+    this.nodes = this.places.map(([x, y], state) => {
+      const isState = state < scene.states.length;
+      const name = isState ? scene.states[state] : "end";
+      const warmth = svg("circle", { r: RADIUS, fill: "none" });
+      const frame = svg("circle", { r: RADIUS + 5, class: "frame" });
+      const value = svg("text", { y: 14, class: "worth" });
+      const element = svg(
+        "g",
+        { transform: `translate(${x} ${y})`, "data-state": isState ? state : null },
+        svg("circle", { r: RADIUS, class: `room${graph.goals.includes(state) ? " goal" : ""}` }),
+        ...[warmth, frame, value],
+        svg("title", {}, name),
+        svg("text", { y: isState ? -12 : 0, class: "name" }, name.length > 8 ? `${name.slice(0, 7)}…` : name),
+      );
+      return { element, warmth, frame, value };
+    });
+    this.states = scene.states.length;
+    const [xs, ys] = [0, 1].map((axis) => this.extent.map((point) => point[axis]));
+    const [left, top] = [Math.min(...xs), Math.min(...ys)];
+    const [width, height] = [Math.max(...xs) - left, Math.max(...ys) - top];
+    this.element = svg(
+      "svg",
+      { viewBox: `${left} ${top} ${width} ${height}`, class: "graph" },
+      ...this.edges.map((edge) => edge.element),
+      ...this.nodes.map((node) => node.element),
+    );
+    this.element.style.setProperty("--columns", String(width / 100));
+    this.element.style.setProperty("--aspect", String(width / height));
+  }
+
+  /** @param {number} from @param {number} to */
+  #arrow(from, to) {
+    const [start, end] = [this.places[from], this.places[to]];
+    const loops = from === to;
+    const angle = loops ? Math.atan2(start[1], start[0]) : Math.atan2(end[1] - start[1], end[0] - start[0]);
+    const length = Math.hypot(end[0] - start[0], end[1] - start[1]);
+    const [out, back] = loops ? [angle + 0.5, angle - 0.5] : [angle + 0.3, angle + Math.PI - 0.3];
+    const reach = loops ? 105 : length * 0.42;
+    const tip = toward(end, back, RADIUS + 3);
+    const points = [toward(start, out, reach), toward(end, back, reach), toward(end, back, RADIUS + 14)];
+    const beside = toward(toward(start, angle, length / 2), angle + Math.PI / 2, 48);
+    const [x, y] = loops ? toward(start, angle, 112) : beside;
+    this.extent.push([x - 30, y - 16], [x + 30, y + 36]);
+    const label = svg("text", { x, y, class: "worth" });
+    const exact = svg("text", { x, y: y + 20, class: "worth exact" });
+    const element = svg(
+      "g",
+      {},
+      svg("path", { d: `M${toward(start, out, RADIUS)}C${points.join(" ")}`, class: "line" }),
+      svg("path", { d: `M${tip} ${toward(tip, back + 0.45, 17)} ${toward(tip, back - 0.45, 17)}Z` }),
+      ...[label, exact],
+    );
+    return { element, label, exact };
+  }
+
+  /** @param {number} state */
+  centre(state) {
+    const [x, y] = this.places[state];
+    return [x, y - RADIUS - 20];
+  }
+
+  /** @param {View} view */
+  show(view) {
+    const rows = Array.from({ length: this.states }, (_, at) => rowOf(view.q, this.actions, at));
+    const scale = scaleOf(rows.map(valueOf));
+    rows.forEach((row, state) => {
+      const node = this.nodes[state];
+      node.warmth.style.fill = heat(valueOf(row), scale);
+      write(node.value, brief(valueOf(row)));
+      set(node.frame, { class: state === view.selected ? "frame selected" : "frame" });
+    });
+    for (const { from, actions, element, label, exact } of this.edges) {
+      const best = (/** @type {Float64Array} */ q) =>
+        brief(Math.max(...actions.map((action) => q[from * this.actions + action])));
+      const chosen = preferredOf(rows[from]).some((action) => actions.includes(action));
+      const changed = view.changed.some(([state, action]) => state === from && actions.includes(action));
+      set(element, { class: `door${chosen ? " chosen" : ""}${changed ? " changed" : ""}` });
+      write(label, best(view.q));
+      write(exact, view.exact ? best(view.exact) : "");
+    }
+  }
+}

@@ -49,6 +49,17 @@ def test_a_users_room(tmp_path):
     assert (x, arrived) == (pytest.approx(3.15, abs=0.06), False)
 
 
+@pytest.mark.parametrize("acce", [[0.3, 0.5], [2, 6]])
+def test_a_robot_that_is_slow_to_brake_still_ends_each_motion_in_place(tmp_path, acce):
+    sluggish = {"acce": acce, "vel_min": [0, -2], "vel_max": [1, 2]}
+    env = qt.world(write_room(tmp_path, robot=sluggish)).make()
+    env.reset()
+    steps = [env.step(action) for action in (0, 1, 0, 1, 0, 1, 0, 1)]  # Around a square.
+    assert not any(step[2] for step in steps)
+    corners = [step[0]["pose"][:2] for step in steps[::2]]
+    np.testing.assert_allclose(corners, [[1.5, 1], [1.5, 1.5], [1, 1.5], [1, 1]], atol=0.1)
+
+
 def test_a_moving_obstacle_moves(tmp_path):
     leaving = DISC | {"kinematics": {"name": "omni"}, "behavior": {"name": "dash"}, "goal": [4, 3]}
     assert drive_east(qt.world(write_room(tmp_path, obstacle=[leaving])))[1]
@@ -74,6 +85,7 @@ def test_random_obstacles_lie_alike_in_every_run(tmp_path):
     [
         ({"robot": {"sensors": []}}, "needs a lidar"),
         ({"robot": {"goal": None}}, "needs a goal"),
+        ({"robot": {"goal": [[2, 2], [6, 1]]}}, "one goal"),
         ({"robot": {"number": 2}}, "exactly one robot"),
         ({"robot": {"kinematics": {"name": "acker"}}}, "name: diff"),
         ({"robot": {"goal": [60, 1]}}, "goal .* outside the area"),

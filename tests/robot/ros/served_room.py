@@ -59,6 +59,14 @@ def test_seeds_take_turns_with_the_one_robot(lock_step):
     assert np.array_equal(here[[*OUTCOMES, "state"]], there[[*OUTCOMES, "state"]])
 
 
+def test_a_network_sees_the_same_lidar(lock_step):
+    agent = qt.agent("dqn", warm_up=10)
+    shaped = [qt.world("robot-room", shaping=1), qt.world("ros", lock_step=True, shaping=1)]
+    here, there = (qt.train(world, agent, steps=60)[0] for world in shaped)
+    seen = shaped[0].make().reset()[0]
+    assert np.array_equal(here.q_at(seen), there.q_at(seen))
+
+
 def names_under(prefix):
     names = {f"{name}_topic": f"{prefix}/{name}" for name in ("cmd", "odom", "scan")}
     return names | {"reset_service": f"{prefix}/reset"}

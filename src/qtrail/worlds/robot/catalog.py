@@ -35,6 +35,8 @@ class _RobotSettings(WorldSettings):
     period: float | None = _positive("Seconds between velocity commands.")
     max_speed: float | None = _positive("No command is faster, in m/s.")
     max_turn_rate: float | None = _positive("No command turns faster, in rad/s.")
+    acceleration: float | None = _positive("How hard the robot can brake, in m/s².")
+    turn_acceleration: float | None = _positive("The same for turning, in rad/s².")
     shaping: float = setting(0.0, "Reward for each metre gained toward the goal.", 0, 1000)
     step_limit: int | None = setting(None, "Motions in an episode.", 1, 10**9)
 

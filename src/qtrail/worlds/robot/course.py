@@ -33,6 +33,8 @@ class Course:
     period: float = 0.2
     max_speed: float = 0.22
     max_turn_rate: float = 2.84
+    acceleration: float = math.inf
+    turn_acceleration: float = math.inf
     cell: float | None = None
     clearance: float | None = None
 
@@ -45,8 +47,7 @@ class Course:
                 raise QtrailError(f"The {name} {point} is outside the area {list(self.area)}.")
         if not (right - left) * (top - bottom) <= _MOST_CELLS * self.side**2:
             raise QtrailError(f"That is more than {_MOST_CELLS:,} cells. Give a larger cell.")
-        travel, turn = self.max_speed * self.period, self.max_turn_rate * self.period
-        if self.side > _MOST_PERIODS * travel or _MOST_PERIODS * turn < QUARTER:
+        if self.motion_seconds > _MOST_PERIODS * self.period:
             raise QtrailError(
                 f"One motion would take more than {_MOST_PERIODS:,} control periods. Raise the "
                 "period or the speeds."
@@ -62,14 +63,16 @@ class Course:
 
     @cached_property
     def too_close(self) -> float:
-        """A scan can be one period old, and the next decision is one period away."""
-        return self.clearance or self.radius + 2 * self.max_speed * self.period
+        """A scan can be a period old, the next decision is a period away, and then it brakes."""
+        braking = self.max_speed**2 / (2 * self.acceleration)
+        return self.clearance or self.radius + 2 * self.max_speed * self.period + braking
 
     @property
-    def periods_per_motion(self) -> int:
-        """At full speed, for the slower kind."""
-        seconds = max(self.side / self.max_speed, QUARTER / self.max_turn_rate)
-        return math.ceil(seconds / self.period)
+    def motion_seconds(self) -> float:
+        """For the slower kind."""
+        move = self.side / self.max_speed + 2 * math.sqrt(self.side / self.acceleration)
+        turn = QUARTER / self.max_turn_rate + 2 * math.sqrt(QUARTER / self.turn_acceleration)
+        return max(move, turn)
 
     def holds(self, x: float, y: float) -> bool:
         left, bottom, right, top = self.area

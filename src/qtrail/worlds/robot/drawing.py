@@ -46,6 +46,7 @@ class DrawnTask(RobotTask):
         course, (odometry, scan) = self.course, self.reading
         self._trail.append(place := odometry[:2])
         pen = _Pen(course.area)
+        pen.line(shapely.box(*course.area).exterior.coords, "#B8C4CE")
         ahead = np.array([math.cos(odometry.heading), math.sin(odometry.heading)])
         lengths = np.minimum(np.nan_to_num(scan.distances), scan.range_max)
         for angle, length in zip(scan.angles + odometry.heading, lengths, strict=True):

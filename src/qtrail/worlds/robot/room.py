@@ -113,8 +113,10 @@ def _checked(document: Any, folder: Path) -> dict[str, Any]:
         raise QtrailError("its robot needs a lidar, such as sensors: [{name: lidar2d}]")
     if not 1 <= lidars[0].get("number", 1) <= _MOST_BEAMS:
         raise QtrailError(f"its lidar must have from 1 to {_MOST_BEAMS:,} beams")
-    if not (robot.get("goal") or robot.get("distribution")):
+    if not ((goal := _listed(robot.get("goal"))) or robot.get("distribution")):
         raise QtrailError("its robot needs a goal, such as goal: [9, 9, 0]")
+    if len(goal) > 1 and isinstance(goal[0], list):
+        raise QtrailError("its robot must have one goal, not a list of them")
     if sum(max(each.get("number", 1), 0) for each in obstacles) > _MOST_OBSTACLES:
         raise QtrailError(f"it has more than {_MOST_OBSTACLES:,} obstacles")
     return blocks | {

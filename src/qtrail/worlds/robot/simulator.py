@@ -38,8 +38,11 @@ class SimulatedRobot:
         (x, y), goal = body.state[:2, 0].tolist(), np.ravel(body.goal)[:2].astype(float).tolist()
         limits = self._env.step_time, *np.ravel(body.vel_max)[:2].tolist()
         period, max_speed, max_turn_rate = map(float, limits)
-        if not all(0 < limit < math.inf for limit in limits):
-            raise QtrailError(f"The step_time and vel_max of {self._name} must be above 0.")
+        acceleration, turn_acceleration = map(float, np.ravel(body.info.acce)[:2])
+        if not (
+            np.isfinite(limits).all() and np.min([*limits, acceleration, turn_acceleration]) > 0
+        ):
+            raise QtrailError(f"The step_time, vel_max and acce of {self._name} must be above 0.")
         return Course(
             area=tuple(round(float(edge), 9) for edge in area),  # type: ignore[arg-type]
             start=(x, y),
@@ -49,6 +52,8 @@ class SimulatedRobot:
             period=period,
             max_speed=max_speed,
             max_turn_rate=max_turn_rate,
+            acceleration=acceleration,
+            turn_acceleration=turn_acceleration,
         )
 
     def obstacles(self, fixed_only: bool = False) -> list[Any]:

@@ -61,7 +61,7 @@ class RobotTask(gym.Env[Observation, int]):
     def _carry_out(self, steer: Steering) -> bool:
         """Whether the motion was completed."""
         course = self.course
-        for _ in range(_PATIENCE * (course.periods_per_motion + 1)):
+        for _ in range(_PATIENCE * (math.ceil(course.motion_seconds / course.period) + 1)):
             if (speeds := steer(self.reading.odometry)) is None:
                 return True
             speed, turn_rate = speeds
@@ -73,24 +73,29 @@ class RobotTask(gym.Env[Observation, int]):
         return False
 
     def _steering(self, quarter_turns: int) -> Steering:
-        """Asks for the speeds that would finish the motion in one period."""
         course, begun = self.course, self.reading.odometry
         facing = (round(begun.heading / QUARTER) + quarter_turns) % HEADINGS * QUARTER
         east, north, side = round(math.cos(facing)), round(math.sin(facing)), course.side
         x, y = course.centre(begun.x + side * east, begun.y + side * north)
 
+        def rate(gap: float, braking: float) -> float:
+            """The fastest that it may go for a period, and still stop within the gap."""
+            return 2 * gap / (course.period + math.sqrt(course.period**2 + 2 * abs(gap) / braking))
+
         def turn(now: Odometry) -> tuple[float, float] | None:
             angle = math.remainder(facing - now.heading, math.tau)
-            return None if abs(angle) < _NEAR_ENOUGH * QUARTER else (0.0, angle / course.period)
+            if abs(angle) < _NEAR_ENOUGH * QUARTER:
+                return None
+            return 0.0, rate(angle, course.turn_acceleration)
 
         def advance(now: Odometry) -> tuple[float, float] | None:
             ahead = (x - now.x) * east + (y - now.y) * north
-            if abs(ahead) < _NEAR_ENOUGH * side:
+            if ahead < _NEAR_ENOUGH * side:  # It never backs up, as its lidar may not look behind.
                 return None
             # Aiming a cell beyond the target brings it back to the lane without swerving.
             bearing = math.atan2(y + side * north - now.y, x + side * east - now.x)
             angle = math.remainder(bearing - now.heading, math.tau)
-            return ahead / course.period, angle / course.period
+            return rate(ahead, course.acceleration), rate(angle, course.turn_acceleration)
 
         return turn if quarter_turns else advance
 

@@ -1,4 +1,4 @@
-"""The Brain, tuned Q-learning and dqn on the simulated robot, counted in episodes and collisions."""
+"""The Brain, tuned Q-learning and dqn on the simulated robot, in episodes and collisions."""
 
 import tempfile
 import time

@@ -227,8 +227,11 @@ def test_a_refused_reset_ends_training(bench):
 
 def test_without_a_reset_service_it_starts_where_it_stands(bench):
     bench.pose = [1.0, -2.0, 0.0]
-    with closing(qt.world("ros", reset_service="", **QUICK).make()) as env:
-        assert env.reset()[0]["pose"].tolist() == [1, -2, 0]
+    world = qt.world("ros", reset_service="", start=[1.05, -2], **QUICK)
+    with closing(world.make()) as env:
+        seen = env.reset()[0]
+    assert seen["pose"].tolist() == [1, -2, 0]
+    assert world.states.value(world.states.index(seen))["pose"] == pytest.approx([1.05, -2, 0])
 
 
 def test_two_runs_cannot_share_the_robot(bench):

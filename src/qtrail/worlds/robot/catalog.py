@@ -14,7 +14,7 @@ from qtrail.worlds.robot.wiring import Link
 
 _GAMMA = 0.95
 _LIMIT_PER_CELL = 3  # Motions in an episode, for each row and each column.
-_POINTS = {"goal": "[x, y]", "area": "[left, bottom, right, top]"}
+_POINTS = {"start": "[x, y]", "goal": "[x, y]", "area": "[left, bottom, right, top]"}
 _ROOM_HELP = "boxes, pillars, doorway, or an ir-sim YAML file."
 
 
@@ -129,6 +129,8 @@ class Ros(_RobotSettings, Link):
     """The task of robot-room, on a robot or a simulator that speaks ROS 2."""
 
     name = "ros"
+
+    start: object = setting(None, "[x, y], where a reset puts the robot. A cell is centred there.")
 
     def build(self) -> World:
         from qtrail.worlds.robot.room import Room

@@ -237,6 +237,24 @@ def test_users_agents_and_environments_are_known_by_their_code(tmp_path):
         assert summary["runs_trained"] == 4
 
 
+def test_an_environment_in_a_script_is_known_by_the_functions_that_it_calls():
+    from qtrail.experiments.sweep import identity, study
+
+    def digest(prize, budget):
+        script = {"__name__": "__main__", "gym": gym}
+        exec(
+            f"budget = {budget}\n"
+            f"def pay(state): return {prize} * (state == 63)\n"
+            "class Paying(gym.RewardWrapper):\n"
+            "    def reward(self, reward): return pay(self.unwrapped.s)\n"
+            "def make(): return Paying(gym.make('FrozenLake8x8-v1'))",
+            script,
+        )
+        return identity.arena_digest(study.Arena("", qt.world(script["make"]), 0.9, 9, 9, "cpu"))
+
+    assert digest(1, 100) == digest(1, 200) != digest(2, 100)
+
+
 def test_a_damaged_part_is_run_again(tmp_path):
     first = sweep(out=tmp_path).summary()
     for part in (tmp_path / "parts").iterdir():

@@ -46,6 +46,8 @@ def study_from(source: Any, given: Mapping[str, Any]) -> Study:
     try:
         keys = {{"world": "worlds", "agent": "agents"}.get(k, k): v for k, v in written.items()}
         _check_keys("key", keys, _STUDY_KEYS)
+        if given.keys() & {"agents", "space"}:
+            raise QtrailError("A study's file says which agents and settings to try. Edit it.")
         return replace(_study({"name": path.stem} | keys | given, path.parent, given), source=text)
     except QtrailError as error:
         raise QtrailError(f"{source}: {error}") from None
@@ -200,7 +202,9 @@ def _spaces(agents: Any, shared: Any) -> list[Space]:
 
 
 def _branches(space: Any) -> list[dict[str, Any]]:
-    listed = space if isinstance(space, list | tuple) and space else [space or {}]
+    listed = (
+        space if isinstance(space, list | tuple) and space else [{} if space is None else space]
+    )
     if not all(isinstance(each, Mapping) for each in listed):
         raise QtrailError(
             'The settings to try are a mapping such as {"alpha": [0.1, 0.5]}, or a list of them, '

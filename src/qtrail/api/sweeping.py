@@ -70,7 +70,7 @@ def sweep(
         folder = None if path is None else Folder(path, metering)
         outcome = Runner(study, folder, executor, threads, report, metering).run()
     result = Sweep(study, outcome, path)
-    if path is not None:
+    if path is not None and not result.interrupted:
         result.save(path)
     if result.interrupted:
         warn("Interrupted. The sweep holds only the settings that were finished.")

@@ -107,7 +107,7 @@ def sweep(
             threads=threads,
         )
     common.report(result, as_json)
-    if out is not None:
+    if out is not None and not result.interrupted:
         print(f"Wrote {out}", file=sys.stderr)
     write(result)
     common.draw(result.plot, None if result.interrupted else plot)

@@ -24,14 +24,20 @@ def _edges(edges: Mapping[str, str]) -> str:
 
 def facts(summary: Summary) -> str:
     """The terms of the study, in a sentence."""
-    tuning = f"{len(summary['trials']):,} settings by {summary['search']} search"
-    tuning = f"{tuning} on {summary['seeds']:,} seeds each; " if summary["trials"] else ""
+    tuning = (
+        f"{_counted(len(summary['trials']), 'setting')} by {summary['search']} search, on "
+        f"{_counted(summary['seeds'], 'seed')} each. "
+    ) * bool(summary["trials"])
     reused = summary["runs"] - summary["runs_trained"]
     found = f", {reused:,} of them reused" * (reused > 0)
     return (
-        f"{tuning}winners on {summary['final_seeds']:,} fresh seeds. "
-        f"{summary['runs']:,} runs{found}."
+        f"{tuning}Winners on {_counted(summary['final_seeds'], 'fresh seed')}. "
+        f"{_counted(summary['runs'], 'run')}{found}."
     )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
 
 
 def worlds_table(summary: Summary) -> Table:

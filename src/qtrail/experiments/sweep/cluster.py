@@ -1,6 +1,7 @@
 """Jobs on any `concurrent.futures.Executor`, a Dask cluster's among them."""
 
 import pickle
+import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import contextmanager
@@ -40,6 +41,8 @@ def connected(cluster: Any) -> Iterator[Executor | None]:
                 f"No Dask scheduler answers at {cluster} ({error}). Start one with: dask scheduler"
             ) from error
         with client:
+            if not client.nthreads():
+                print(f"Waiting for a worker. Start one: dask worker {cluster}", file=sys.stderr)
             yield client.get_executor(pure=False)
     else:
         raise QtrailError(

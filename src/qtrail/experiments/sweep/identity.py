@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from qtrail.core.agent import Agent
-from qtrail.core.compile import fingerprint
+from qtrail.core.compile import fingerprint, names_in
 from qtrail.core.world import World
 from qtrail.experiments.sweep.study import Arena
 from qtrail.files.writing import to_json
@@ -75,9 +75,15 @@ def _content(world: World) -> str:
     if not can_be_recognised(world):
         return uuid.uuid4().hex
     if isinstance(world, LiveWorld):
-        with explained(f"Trying out {world.name}"), closing(world.make()) as env:
-            layers = [digest(_source(type(each)), _state(each)) for each in _layers(env)]
-            return digest(world.name, world.options, layers, *_probe(world, env))
+        with explained(f"Trying out {world.name}"):
+            with closing(world.make()) as env:
+                other = _state(env)
+            with closing(world.make()) as env:
+                # What differs between two of a kind, such as a serial number, is no part of it.
+                if len(state := _state(env)) == len(other):
+                    state = [x if x == y else "" for x, y in zip(state, other, strict=True)]
+                code = [digest(_source(type(each))) for each in _layers(env)]
+                return digest(world.name, world.options, code, state, *_probe(world, env))
     per_run = {name: table.allocate(1) for name, table in world.layout().items()}
     model = world.model and world.model.fingerprint
     return digest(world.signature, model, fingerprint(tuple(world.rules)), world.tables(per_run))
@@ -89,8 +95,10 @@ def _layers(env: Any) -> Iterator[Any]:
         yield from _layers(env.env)
 
 
-def _state(layer: Any) -> dict[str, Any]:
-    return {name: value for name, value in vars(layer).items() if name != "env"}
+def _state(env: Any) -> list[str]:
+    """A digest of each attribute of each wrapper, and of theirs in turn."""
+    own = [value for each in _layers(env) for name, value in vars(each).items() if name != "env"]
+    return [hashlib.sha256(piece).hexdigest() for piece in _pieces(own, _DEEPEST)]
 
 
 def _probe(world: LiveWorld, env: Any) -> Iterator[Any]:
@@ -117,8 +125,8 @@ def _source(kind: type) -> list[Any]:
                     base.__module__ != "__main__"
                 ):  # A script also holds the study that is asked for.
                     found.append(inspect.getsource(sys.modules[base.__module__]))
-            plain = {name: each for name, each in vars(base).items() if not name.startswith("__")}
-            found.append(digest(plain))
+            members = vars(base).items()
+            found += [digest(x, each) for x, each in members if callable(each) or x[:2] != "__"]
     return found
 
 
@@ -132,6 +140,9 @@ def _pieces(value: Any, depth: int) -> Iterator[bytes]:
         yield value.tobytes()
     elif isinstance(value, FunctionType):
         yield fingerprint(value).encode()
+        if value.__module__ == "__main__" and depth > 0:  # No file vouches for what it uses.
+            used = [value.__globals__.get(name) for name in names_in(value.__code__)]
+            yield from _pieces([each for each in used if not inspect.ismodule(each)], depth)
     elif isinstance(value, str | bytes | int | float | np.generic | None):
         yield repr(value).encode()
     elif depth > 0:
@@ -146,4 +157,6 @@ def _parts(value: Any) -> list[Any]:
         return sorted(map(digest, value))
     if isinstance(value, list | tuple | np.ndarray):
         return list(np.ravel(value) if isinstance(value, np.ndarray) else value)
+    if isinstance(value, property | staticmethod | classmethod):
+        return [value.fget if isinstance(value, property) else value.__func__]
     return [] if isinstance(value, type) else _parts(getattr(value, "__dict__", {}))

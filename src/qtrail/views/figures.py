@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 PAGE_INCHES = 4.2  # At this width, a chart's text can still be read on a phone.
-_MOST_INSIDE, _LONGEST_ABREAST = 3, 22
+_MOST_INSIDE, _LONGEST_ABREAST = 3, 24
 _FORMATS = (".png", ".svg", ".pdf")
 
 
@@ -48,7 +48,8 @@ def finish(ax: "Axes", legend: bool = False, below: bool = False) -> None:
     labels = [str(each.get_label()) for each in named]
     place: dict[str, Any] = {}
     if below or len(named) > _MOST_INSIDE:
-        place = {"loc": "upper center", "bbox_to_anchor": (0.45, -0.2), "columnspacing": 1}
+        place = {"loc": "upper center", "bbox_to_anchor": (0.45, 0), "borderaxespad": 4.2}
+        place["columnspacing"] = 1
         place["ncols"] = 2 if max(map(len, labels)) <= _LONGEST_ABREAST else 1
     ax.legend(
         named,

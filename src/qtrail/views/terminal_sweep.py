@@ -10,7 +10,7 @@ from rich.text import Text
 
 from qtrail.views import sweep_tables as tables
 from qtrail.views.sweep_tables import Summary
-from qtrail.views.tables import IDLE_COLUMNS, Table
+from qtrail.views.tables import IDLE_COLUMNS, Table, settings_text
 from qtrail.views.terminal import heading, note, number, stack
 
 _MOST_TRIALS = 10
@@ -31,7 +31,7 @@ def _parts(summary: Summary) -> Iterator[RenderableType]:
             tables.trials_table(summary, trials[:_MOST_TRIALS]).for_reading(), ["deviation"]
         )
     left_out = {"world", "deviation", "tuning_score", "cpu_seconds", "edges", "normalised"}
-    left_out |= {column.key for column in IDLE_COLUMNS}
+    left_out |= {"settings", *(column.key for column in IDLE_COLUMNS)}
     for world in summary["worlds"]:
         if rows := [row for row in winners.rows if row["world"] == world["world"]]:
             title = (
@@ -39,7 +39,10 @@ def _parts(summary: Summary) -> Iterator[RenderableType]:
                 f"gamma {world['gamma']:g} (random {number(world['random'])}, best "
                 f"{number(world['best']) if world['best_is_known'] else 'unknown'})"
             )
-            yield _view(replace(winners, title=title, rows=rows, caption=""), left_out)
+            # Below the table, since a column of them would leave no room for the figures.
+            chosen = (Text(f"{x['agent']}: {settings_text(x['settings'])}") for x in rows)
+            table = replace(winners, title=title, rows=rows, caption="")
+            yield Group(_view(table, left_out), Text(), *chosen)
     if winners.rows:
         legend = "Winners on fresh seeds: each mean with its 95% interval, then the spread of runs."
         idle = [row["idle_watts"] for row in winners.rows if row["idle_watts"] is not None]

@@ -339,10 +339,13 @@ def test_a_list_is_several_worlds_unless_it_is_a_map():
         ({"world": "river-swim", "metric": "success"}, "what success is"),
         ({"agent": "brain", "space": None, "device": "cuda"}, "does not run on a GPU"),
         ({"cluster": 3, "energy": "counters"}, "cannot measure a cluster"),
+        ({"world": {"world": "cliff", "best": -13}}, "solved exactly"),
+        ({"agent": {"sarsa": ALPHAS, "dyna-q": {"temperature": 1}}, "space": None}, "together"),
         ({"cluster": 3}, "cluster must be"),
     ],
 )
-def test_mistakes_are_refused_before_any_work(terms, message):
+def test_mistakes_are_refused_before_any_work(terms, message, monkeypatch):
+    monkeypatch.setattr(runner, "run_job", pytest.fail)
     with pytest.raises(qt.QtrailError, match=message):
         sweep(**terms)
 

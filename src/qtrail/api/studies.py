@@ -145,6 +145,8 @@ def _arena(
     if home and isinstance(source, str) and source not in WORLDS and (home / source).is_file():
         source = home / source
     world = as_world(source, **options)
+    if "best" in entry and world.model is not None:
+        raise QtrailError(f"{world.name}'s best score is solved exactly. Leave out best.")
     own = {**shared, **entry, **overrides}
     # Every agent gets what the one that needs most would by default.
     steps = own.get("steps", max((plan.default_steps(world, x.base) for x in spaces), default=1))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qtrail.core.agent import Agent, Task
-from qtrail.core.arrays import Table
+from qtrail.core.arrays import Array, Table
 from qtrail.core.world import World
 from qtrail.training.batch import Batch
 from qtrail.training.ledger import CURVE_POINTS, POINT
@@ -40,15 +40,20 @@ def start_mixed(world: World, groups: Sequence[Group], gamma: float) -> Batch:
     first = parts[0]
     if len(parts) == 1:
         return first
-    ledger = np.concatenate([part.ledger for part in parts], dtype=first.ledger.dtype)
+    ledger = _joined([part.ledger for part in parts])
     columns = zip(*(part.tables for part in parts), strict=True)
     return replace(
         first,
-        tables=type(first.tables)(*(np.concatenate(each, dtype=each[0].dtype) for each in columns)),
+        tables=type(first.tables)(*map(_joined, columns)),
         world_state={name: table.allocate(len(ledger)) for name, table in world.layout().items()},
         ledger=ledger,
         curves=_CURVE.allocate(len(ledger)),
     )
+
+
+def _joined(arrays: Sequence[Array]) -> Array:
+    whole = Table(arrays[0].shape[1:], arrays[0].dtype).allocate(sum(map(len, arrays)))
+    return np.concatenate(arrays, out=whole)
 
 
 def split(batch: Batch, groups: Sequence[Group]) -> list[Batch]:

@@ -3,7 +3,7 @@
 import pickle
 import sys
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, wait
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
@@ -77,6 +77,8 @@ def run_jobs_on(executor: Executor, jobs: Sequence[Job]) -> Iterator[tuple[Job, 
                 yield running.pop(future), future.result()
     except QtrailError:
         raise
+    except CancelledError as error:
+        raise QtrailError("The cluster dropped its work. Has its scheduler stopped?") from error
     except Exception as error:
         raise QtrailError(f"The cluster failed: {type(error).__name__}: {error}") from error
     finally:

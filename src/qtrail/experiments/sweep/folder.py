@@ -1,6 +1,5 @@
 """A study's folder. Each job that ends adds one file to `parts`, whole or not at all."""
 
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from qtrail.experiments.sweep.scoring import FINAL_ROW, TUNING_ROW
 from qtrail.experiments.sweep.study import Arena
 from qtrail.files.parquet import Parquet
 
-PARTS = "parts"
+PARTS, RUNS, SETTINGS, SUMMARY = "parts", "runs.parquet", "settings.csv", "summary.json"
 
 
 def texts(text: str, count: int) -> Array:
@@ -33,10 +32,9 @@ def provenance(arena: Arena, count: int) -> dict[str, Array]:
 def make_folder(path: Path) -> None:
     """Refuses a folder in which the study's files could replace someone else's."""
     try:
-        if path.is_dir() and not (path / PARTS).is_dir():
-            for name in {"runs.parquet", "summary.json", "settings.csv"} & set(os.listdir(path)):  # noqa: PTH208
-                if not (path / PARTS).is_dir():  # Another process may have just begun.
-                    raise QtrailError(f"{path} holds a {name} that is no study's. Choose another.")
+        taken = [name for name in (RUNS, SETTINGS, SUMMARY) if (path / name).exists()]
+        if taken and not (path / PARTS).is_dir():
+            raise QtrailError(f"{path} holds a {taken[0]} that is no study's. Choose another.")
         (path / PARTS).mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise QtrailError(f"Cannot make the folder {path}: {error.strerror}.") from error

@@ -120,10 +120,9 @@ def _source(kind: type) -> list[Any]:
     found: list[Any] = []
     for base in kind.__mro__:
         if base.__module__.partition(".")[0] not in ("builtins", "typing", "abc", "qtrail"):
+            # Not a script's file, which also holds the study and changes when that is extended.
             with suppress(OSError, TypeError):
-                if (
-                    base.__module__ != "__main__"
-                ):  # A script also holds the study that is asked for.
+                if base.__module__ != "__main__":
                     found.append(inspect.getsource(sys.modules[base.__module__]))
             members = vars(base).items()
             found += [digest(x, each) for x, each in members if callable(each) or x[:2] != "__"]

@@ -14,7 +14,7 @@ from qtrail.core.errors import QtrailError, unknown_name
 from qtrail.experiments.sweep import ranking
 from qtrail.experiments.sweep.columns import columns_of
 from qtrail.experiments.sweep.contest import Contest, Trial
-from qtrail.experiments.sweep.folder import make_folder
+from qtrail.experiments.sweep.folder import RUNS, SETTINGS, SUMMARY, make_folder
 from qtrail.experiments.sweep.identity import versions
 from qtrail.experiments.sweep.notes import notes_on
 from qtrail.experiments.sweep.runner import Outcome
@@ -189,9 +189,9 @@ class Sweep(Shown):
 
         make_folder(path := Path(folder))
         if columns := self.table():
-            Parquet().write(path / "runs.parquet", columns)
-        write_csv(path / "settings.csv", trials_table(self.summary()).records())
-        with replacing(path / "summary.json") as stream:
+            Parquet().write(path / RUNS, columns)
+        write_csv(path / SETTINGS, trials_table(self.summary()).records())
+        with replacing(path / SUMMARY) as stream:
             stream.write(to_json(self.summary()).encode() + b"\n")
 
     def plot(self, name: str | None = None, ax: "Axes | None" = None) -> "Axes":

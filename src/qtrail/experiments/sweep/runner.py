@@ -20,8 +20,11 @@ from qtrail.experiments.sweep.metering import Metering
 from qtrail.experiments.sweep.scoring import Anchors, anchors_of
 from qtrail.experiments.sweep.search import SEARCHES, Search, grid
 from qtrail.experiments.sweep.study import Arena, Study
+from qtrail.training.batch import task_of
 from qtrail.training.driver import Progress
 from qtrail.training.mixed import Group
+
+Seeds = Sequence[int]
 
 
 @dataclass
@@ -57,20 +60,21 @@ class Runner:
     def run(self) -> Outcome:
         """After Ctrl-C, the outcome holds the settings that were finished."""
         study, outcome = self._study, self._outcome
-        searches = {
-            each: self._search(each) for each in outcome.contests if study.tried(each.space)
-        }
+        tuned = [each for each in outcome.contests if study.tried(each.space)]
+        searches = {contest: self._search(contest) for contest in tuned}
         asked = {contest: next(search) for contest, search in searches.items()}
+        for contest in outcome.contests:  # What an agent cannot do is refused before any work.
+            agent = asked[contest][0] if contest in asked else contest.leader
+            agent.layout(task_of(contest.arena.world, contest.arena.gamma))
         try:
             outcome.anchors = {arena: anchors_of(arena, study.metric) for arena in study.arenas}
             while asked:
                 self._try(asked, final=False)
                 answered, asked = asked, {}
                 for contest, agents in answered.items():
+                    latest = contest.trials[-len(agents) :]
+                    scores = [contest.standing(trial)[1] for trial in latest]
                     with suppress(StopIteration):
-                        scores = [
-                            contest.standing(each)[1] for each in contest.trials[-len(agents) :]
-                        ]
                         asked[contest] = searches[contest].send(scores)
             self._try({each: [each.leader] for each in outcome.contests}, final=True)
         except KeyboardInterrupt:
@@ -91,17 +95,9 @@ class Runner:
         for contest, agents in asked.items():
             arena = contest.arena
             for agent in agents:
-                known = {
-                    seed
-                    for rows in self._rows(arena, agent, final)
-                    for seed in rows["seed"].tolist()
-                }
-                wanted = (
-                    [seed for seed in seeds[arena] if seed not in known] if known else seeds[arena]
-                )
-                self._done += len(seeds[arena]) - len(wanted)
-                if wanted:
+                if wanted := self._unknown(arena, agent, seeds[arena], final):
                     missing[arena][agent] = Group(agent, wanted)
+                self._done += len(seeds[arena]) - len(wanted)
         runs = sum(len(group.seeds) for groups in missing.values() for group in groups.values())
         most = None if self._executor is None else -(-runs // JOBS_WANTED)
         jobs = [
@@ -115,9 +111,8 @@ class Runner:
                     self._keep(job, rows)
         finally:
             for contest, agents in asked.items():
-                trials = (
-                    self._trial(contest.arena, x, seeds[contest.arena], final) for x in agents
-                )
+                arena = contest.arena
+                trials = (self._trial(arena, agent, seeds[arena], final) for agent in agents)
                 contest.take([trial for trial in trials if trial is not None], final)
 
     def _run(self, jobs: list[Job]) -> Generator[tuple[Job, Array], None, None]:
@@ -148,7 +143,11 @@ class Runner:
                 self._shelves[key][settings].append(rows)
         return self._shelves[key][settings_text(agent)]
 
-    def _trial(self, arena: Arena, agent: Agent, seeds: Sequence[int], final: bool) -> Trial | None:
+    def _unknown(self, arena: Arena, agent: Agent, seeds: Seeds, final: bool) -> Seeds:
+        known = {seed for rows in self._rows(arena, agent, final) for seed in rows["seed"].tolist()}
+        return [seed for seed in seeds if seed not in known] if known else seeds
+
+    def _trial(self, arena: Arena, agent: Agent, seeds: Seeds, final: bool) -> Trial | None:
         """One row a seed, in their order, however many processes have run it."""
         if not (found := self._rows(arena, agent, final)):
             return None

@@ -139,7 +139,7 @@ def anchors_of(arena: Arena, metric: str) -> Anchors:
         return Anchors(_random_value(arena, model), optimal_value(model, arena.gamma))
     played = _random_play(world, arena)
     if metric == "success":
-        best = 1.0 if model is None else best_success(world)
+        best = (arena.best or 1.0) if model is None else best_success(world)
         return Anchors(float(played["success_rate"][0]), best)
     if model is None:
         return Anchors(float(played["mean_return"][0]), arena.best)

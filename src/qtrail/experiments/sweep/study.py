@@ -70,7 +70,7 @@ class Study:
     def fresh_seeds(self, arena: Arena) -> list[int]:
         """Seeds that tuning never used. Each world has its own, so that worlds are independent."""
         first = 10**6 * (1000 + zlib.crc32(arena.label.encode()) % 10**6) + self.seeds[0] % 10**14
-        used = set(self.seeds)
+        used = self.seeds if isinstance(self.seeds, range) else set(self.seeds)
         return list(islice((seed for seed in count(first) if seed not in used), self.final_seeds))
 
 

@@ -82,6 +82,9 @@ class Scheduled(Agent):
         )
         if level is not None:
             return Schedule(level, fall, half_life or 0.0, floor or 0.0)
-        default = self.default_schedules[rate]
+        default = self.default_schedule(rate)
         half_life = half_life or (0.0 if fall else default.half_life)
         return Schedule(default.level, fall, half_life, default.floor if floor is None else floor)
+
+    def default_schedule(self, rate: str) -> Schedule:
+        return self.default_schedules[rate]

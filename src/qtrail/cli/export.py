@@ -13,14 +13,14 @@ from qtrail.core.errors import QtrailError
 def export(
     model: Annotated[Path, Argument(metavar="MODEL", help="A saved model.")],
     out: Annotated[
-        Path | None, Option(metavar="FILE", help="A .csv or .json file. Default: print CSV.")
+        Path | None, Option(metavar="FILE", help="A .csv, .json or .onnx file. Default: print CSV.")
     ] = None,
     seed: Annotated[
         int | None, Option(metavar="N", help="Which of several runs. Default: the first.")
     ] = None,
     as_json: flag.Json = False,
 ) -> None:
-    """Write a saved model's Q-table and policy as CSV or JSON."""
+    """Write a saved model's Q-table as CSV or JSON, or its policy as ONNX."""
     from qtrail import api
     from qtrail.api.exporting import exported
     from qtrail.cli.common import first_run
@@ -39,11 +39,13 @@ def export(
         if seed not in policy.seeds:
             raise QtrailError(f"{model} has no run with seed {seed}.")
         policy = policy[policy.seeds.tolist().index(seed)]
-    table = exported(first_run(policy))
+    chosen = first_run(policy)
     if out is not None:
-        table.write(out)
+        api.export(chosen, out)
         print(f"Wrote {out}", file=sys.stderr)
-    if as_json:
-        print(to_json(table.document()))
+    if as_json and out is not None and chosen.function is not None:
+        print(to_json({"world": chosen.world.name} | chosen.table()))
+    elif as_json:
+        print(to_json(exported(chosen).document()))
     elif out is None:
-        sys.stdout.buffer.write(table.csv().encode())
+        sys.stdout.buffer.write(exported(chosen).csv().encode())

@@ -50,7 +50,7 @@ def fit(
     with common.working():
         if out is not None:
             if out.suffix.lower() not in (common.MODEL_SUFFIX, *SUFFIXES):
-                raise QtrailError(f"Cannot write {out}: use a .qtrail, .csv or .json name.")
+                raise QtrailError(f"Cannot write {out}: use a .qtrail, .csv, .json or .onnx name.")
             if out.exists() and log.exists() and out.samefile(log):
                 raise QtrailError(f"Cannot write {out}: it is the log itself.")
             check_writable(out)

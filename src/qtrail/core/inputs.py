@@ -24,11 +24,6 @@ class Part(NamedTuple):
     space: Space
     place: slice
 
-    @property
-    def is_array(self) -> bool:
-        """If not, it is a choice, which takes one input for each of its values: 1 or 0."""
-        return isinstance(self.space, Bins | Integers)
-
 
 class Reader:
     """Arrays are read as they are, choices one-hot, and text not at all."""

@@ -18,7 +18,7 @@ from qtrail.core.spaces import Space
 from qtrail.core.world import World
 from qtrail.files.writing import check_writable, replacing, to_json
 
-SUFFIXES = (".csv", ".json")
+SUFFIXES = (".csv", ".json", ".onnx")
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _PLAIN_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
@@ -87,7 +87,7 @@ class Export:
 
 def check_export_path(path: Path) -> None:
     if path.suffix.lower() not in SUFFIXES:
-        raise QtrailError(f"Cannot export to {path}: the name must end in .csv or .json.")
+        raise QtrailError(f"Cannot export to {path}: the name must end in {', '.join(SUFFIXES)}.")
     check_writable(path)
 
 

@@ -11,7 +11,7 @@ from qtrail.core.compile import each, rule, subroutine
 from qtrail.core.settings import setting
 
 # The copies of a run's parameters, in this order.
-ONLINE, KEPT, CANDIDATE, TARGET = range(4)
+ONLINE, KEPT, CANDIDATE, TARGET, AVERAGE = range(5)
 # Estimates overshoot and recover, so only this many times the largest possible return is fatal.
 _TOLERATED = 100
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qtrail.agents.approximate.base import (
+    AVERAGE,
     ONLINE,
     TARGET,
     ExploringApproximator,
@@ -38,7 +39,7 @@ from qtrail.agents.choice import best_value, epsilon_greedy
 from qtrail.agents.schedules import Schedule
 from qtrail.core.agent import LEARNED, AgentRules, Legal, Task
 from qtrail.core.arrays import Array, Bools, Floats, Ints, Record, Table, run_record
-from qtrail.core.compile import rule, subroutine
+from qtrail.core.compile import each, rule, subroutine
 from qtrail.core.settings import setting
 
 PLAN = run_record(
@@ -48,6 +49,7 @@ PLAN = run_record(
     target_every=np.int64,
     double=np.bool_,
 )
+_AVERAGE_EVERY = 16
 _PLANNED = ("n_steps", "warm_up", "update_every", "target_every", "double")
 
 
@@ -122,6 +124,15 @@ def _pass_through(
 
 
 @subroutine
+def _average(average: Array, online: Array, updates: int) -> None:
+    """The mean of about the latest twentieth of all networks, which is steadier than any one."""
+    if updates % _AVERAGE_EVERY == 0:
+        share = np.float32(min(20 * _AVERAGE_EVERY / (updates + 1), 1.0))
+        for i in each(len(online)):
+            average[i] += share * (online[i] - average[i])
+
+
+@subroutine
 def update(agent: DQNTables, run: int, rng: Record) -> int:
     """Descend the Huber loss of Q(s, a) - (R + discount * Q_target(s', argmax Q(s', .)))"""
     clock, plan, sizes = agent.clock[run], agent.plan[run], agent.sizes[run]
@@ -131,6 +142,7 @@ def update(agent: DQNTables, run: int, rng: Record) -> int:
     rows = len(samples)
     if agent.trainer[run]["updates"] % plan["target_every"] == 0:
         copy_into(target, online)
+    _average(agent.parameters[run, AVERAGE], online, agent.trainer[run]["updates"])
     draw_samples(slots, agent.ring[run]["used"], plan["n_steps"], clock["gamma"], samples, rng)
 
     _pass_through(sizes, target, errors, seen, samples, True)
@@ -162,7 +174,7 @@ def update(agent: DQNTables, run: int, rng: Record) -> int:
 def end_episode(agent: DQNTables, run: int) -> None:
     agent.ring[run]["is_open"] = False
     decay_rates(agent, run)
-    between_episodes(agent.exam[run], agent.clock[run], agent.parameters[run])
+    between_episodes(agent.exam[run], agent.clock[run], agent.parameters[run], AVERAGE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -176,7 +188,7 @@ class DQN(ExploringApproximator, Neural):
         "alpha": Schedule(0.001, 0.0, 50_000.0, 0.0001),
         "epsilon": Schedule(1.0, 0.0, 1000.0, 0.05),
     }
-    copies = 4
+    copies = 5
 
     batch: int = setting(32, "Transitions in each update.", 1, 65_536)
     replay: int = setting(100_000, "How many of the latest steps it draws them from.", 4, 2**30)

@@ -14,7 +14,8 @@ from qtrail.agents.approximate.base import CANDIDATE, KEPT, ONLINE, copy_into
 from qtrail.core.arrays import Array, Record, run_record
 from qtrail.core.compile import rule, subroutine
 
-_FEWEST_EPISODES, _MOST_EPISODES = 8, 100
+_FEWEST_EPISODES, _SURE_EPISODES = 8, 30
+_SHARE_OF_LIFE = 40  # Exams lengthen with age, since later policies differ less.
 _LONGEST = 4  # Times exam_steps, after which the episode in progress counts as it stands.
 _STUDY_PER_EXAM = 2  # Steps between exams, for each step of the last one.
 _HOPELESS_ERRORS = 3
@@ -56,12 +57,13 @@ def mark_step(exam: Record, clock: Record, parameters: Array, reward: float) -> 
 
 
 @subroutine
-def between_episodes(exam: Record, clock: Record, parameters: Array) -> None:
+def between_episodes(exam: Record, clock: Record, parameters: Array, entrant: int) -> None:
     if exam["sitting"]:
         _mark_episode(exam, clock, parameters)
     elif exam["length"] > 0 and clock["steps"] >= exam["due"] and clock["largest_reward"] > 0:
-        copy_into(parameters[CANDIDATE], parameters[KEPT if _is_resit(exam) else ONLINE])
+        copy_into(parameters[CANDIDATE], parameters[KEPT if _is_resit(exam) else entrant])
         exam["sitting"], exam["weight"] = True, 1.0
+        exam["length"] = max(exam["length"], clock["steps"] // _SHARE_OF_LIFE)
         exam["steps"] = exam["episodes"] = 0
         exam["total"] = exam["total_of_squares"] = exam["episode_return"] = 0.0
 
@@ -82,10 +84,10 @@ def _mark_episode(exam: Record, clock: Record, parameters: Array) -> None:
         max(exam["total_of_squares"] / count - score * score, 0.0) / max(count - 1, 1)
     )
     hopeless = score + _HOPELESS_ERRORS * error < exam["bar"] and not _is_resit(exam)
-    if exam["steps"] >= exam["length"]:
-        is_over = count >= _FEWEST_EPISODES or hopeless
+    if count >= _FEWEST_EPISODES:
+        is_over = exam["steps"] >= exam["length"] or (hopeless and count >= _SURE_EPISODES)
     else:
-        is_over = count >= _MOST_EPISODES
+        is_over = exam["steps"] >= exam["length"] and hopeless
     if not (is_over or exam["steps"] >= _LONGEST * exam["length"]):
         return
 

@@ -14,7 +14,7 @@ from qtrail.core.blas import multiply
 from qtrail.core.compile import each, rule, subroutine, whole
 from qtrail.core.rng import uniform
 
-LEAK = np.float32(0.01)  # The slope below zero. With none, a neuron that stops firing is lost.
+LEAK = np.float32(0.1)  # The slope below zero. With less, a neuron that stops firing is lost.
 _ONE = np.float32(1)
 
 

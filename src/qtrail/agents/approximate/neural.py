@@ -19,6 +19,7 @@ from qtrail.agents.approximate.base import (
 from qtrail.agents.approximate.layers import backward, initialise, layer_weights, weight_count
 from qtrail.agents.approximate.network import Network, normalisation, parameter_count
 from qtrail.agents.approximate.optimisers import OPTIMISERS, adam, sgd
+from qtrail.agents.schedules import Schedule
 from qtrail.core.agent import DIVERGED, LEARNED, Task
 from qtrail.core.arrays import Array, Ints, Record, Table, Tables, record, run_record, whole_lines
 from qtrail.core.compile import each, rule, subroutine
@@ -27,6 +28,7 @@ from qtrail.core.settings import check_count, setting
 
 MOST_LAYERS, WIDEST_LAYER = 32, 4096
 _KEEP_EVERY = 100
+_SGD_ALPHA = Schedule(0.02, 0.0, 100_000.0, 0.001)
 _SMALLEST_UNIT, _LARGEST_UNIT = 1e-30, 1e30  # Within single precision.
 
 TRAINER = run_record(uses_adam=np.bool_, reach=np.float64, updates=np.int64, born=np.bool_)
@@ -127,6 +129,10 @@ class Neural(Approximator):
     def __post_init__(self) -> None:
         object.__setattr__(self, "hidden", _layers_text(self.hidden))
         super().__post_init__()
+
+    def default_schedule(self, rate: str) -> Schedule:
+        is_plain = rate == "alpha" and self.optimiser == "sgd"
+        return _SGD_ALPHA if is_plain else super().default_schedule(rate)
 
     def sizes(self, task: Task) -> Ints:
         return self._between(task.reader.width, task.n_actions)

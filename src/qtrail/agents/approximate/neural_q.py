@@ -8,7 +8,13 @@ import numpy as np
 from qtrail.agents.approximate.base import ONLINE, copy_into, decay_rates, first_best, note_loss
 from qtrail.agents.approximate.layers import ends, forward
 from qtrail.agents.approximate.network import action_values, pair_up
-from qtrail.agents.approximate.neural import Neural, descend, ensure_born, hidden_setting, take_in
+from qtrail.agents.approximate.neural import (
+    Neural,
+    descend,
+    ensure_born,
+    hidden_setting,
+    take_in,
+)
 from qtrail.agents.choice import epsilon_greedy
 from qtrail.agents.schedules import Schedule
 from qtrail.core.agent import AgentRules, Legal, Task

@@ -90,7 +90,7 @@ def learn(
 @rule
 def end_episode(agent: TileQTables, run: int) -> None:
     decay_rates(agent, run)
-    between_episodes(agent.exam[run], agent.clock[run], agent.parameters[run])
+    between_episodes(agent.exam[run], agent.clock[run], agent.parameters[run], ONLINE)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,1 @@
+"""Policies as ONNX models, which run on phones, boards and browsers without qtrail."""

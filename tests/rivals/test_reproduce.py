@@ -21,6 +21,7 @@ def qtrail(*arguments):
     [
         ("gymnasium", 2, 0, 1e-10),
         ("six-rooms", 3, 1e-6, 0),
+        ("neural-q", 1, 0.02, 0),
         ("minefield", 2, 1e-9, 0),
         ("gridworld", 2, 0, 0.05),
         ("windy", 2, 1e-9, 0),
@@ -83,7 +84,7 @@ def test_the_command_prints_json_and_draws(tmp_path, seeds):
 
 def test_with_no_name_it_lists_them():
     listed = [each["name"] for each in json.loads(qtrail("--json").stdout)["reproductions"]]
-    assert len(listed) == 14
+    assert len(listed) == 15
     assert all(name in qtrail().stdout for name in listed)
 
 

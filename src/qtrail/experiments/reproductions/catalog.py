@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from qtrail.experiments.reproductions import deep_exploration, lessons, planning, textbook
+from qtrail.experiments.reproductions import deep_exploration, lessons, neural, planning, textbook
 from qtrail.experiments.reproductions.artificial_brain import artificial_brain
 from qtrail.experiments.reproductions.bench import Bench
 from qtrail.experiments.reproductions.gymnasium_values import gymnasium
@@ -23,6 +23,7 @@ _RECIPES = [
     Recipe(artificial_brain),
     Recipe(lessons.corridor),
     Recipe(lessons.six_rooms),
+    Recipe(neural.neural_q, seeds=20),
     Recipe(lessons.minefield),
     Recipe(gymnasium, seeds=30),
     Recipe(textbook.gridworld),

@@ -74,7 +74,7 @@ def six_rooms(bench: Bench) -> Report:
         panels.append(Panel(kind, "Learned value", curves, {"room 1, exact": values[1]}))
     notes = [
         "Ours are the values in a Q-table after 500 episodes, at alpha 0.5.",
-        "The source trained a network at gamma 1.8, where no finite value exists.",
+        "For the network that the source trained, see: qtrail reproduce neural-q",
     ]
     return Report(findings, panels, notes)
 

@@ -11,8 +11,10 @@ TASKS = [
     ("CartPole-v1", "dqn", 100_000, 100, "mean_return", 475),
     ("Acrobot-v1", "dqn", 100_000, 100, "mean_return", -100),
     ("MountainCar-v0", "tile-q", 300_000, 100, "mean_return", -120),
-    ("gem-field", "dqn", 1_000_000, 1000, "success_rate", 0.9),
+    ("gem-field", "dqn", 500_000, 1000, "success_rate", 0.9),
+    ("gem-field, 15% rocks", "dqn", 500_000, 1000, "success_rate", 0.9),
 ]
+VARIANTS = {"gem-field, 15% rocks": qt.world("gem-field", obstacles=0.15)}
 
 
 def row(world, agent, runs, mark, scores, passed):
@@ -31,7 +33,7 @@ def rows():
         passed = (runs.gap == 0) & (error < 0.05)
         yield row("six-rooms", agent, runs, "Optimal, worst Q off by under 5%", 100 * error, passed)
     for world, agent, steps, episodes, figure, mark in TASKS:
-        runs = qt.train(world, agent, steps=steps, seeds=10, seed=FIRST_SEED)
+        runs = qt.train(VARIANTS.get(world, world), agent, steps=steps, seeds=10, seed=FIRST_SEED)
         scores = np.array([getattr(qt.evaluate(run, episodes=episodes), figure) for run in runs])
         name = f"{figure.replace('_', ' ').capitalize()} {mark}"
         yield row(world, agent, runs, name, scores, scores >= mark)

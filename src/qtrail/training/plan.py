@@ -17,7 +17,7 @@ _MOST_DEFAULT_STEPS = 50_000_000
 # An environment steps hundreds of times slower, and slower still if its observations are large.
 _MOST_LIVE_STEPS = 1_500_000
 _MOST_FIRST_SEEN_STEPS = 200_000
-_OPEN_WORLD_FACTOR = 10  # A compiled world that no table holds has much to learn, and cheap steps.
+_OPEN_WORLD_FACTOR = 5  # A compiled world that no table holds has much to learn, and cheap steps.
 
 
 def check_seeds(seeds: Any, seed: Any) -> Sequence[int]:

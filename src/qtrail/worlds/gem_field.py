@@ -179,7 +179,7 @@ class GemField(WorldSettings):
     name = "gem-field"
 
     size: int = setting(12, "Rows and columns.", 4, 256)
-    obstacles: float = setting(0.15, "The share of cells that are rocks.", 0, 0.35)
+    obstacles: float = setting(0.12, "The share of cells that are rocks.", 0, 0.35)
     sight: int = setting(2, "How many cells far the robot sees.", 1, 3)
     step_limit: int | None = setting(None, "Steps in an episode. Unset, 5 times the size.", 1, 1e6)
 

@@ -192,7 +192,7 @@ class DQN(ExploringApproximator, Neural):
 
     batch: int = setting(32, "Transitions in each update.", 1, 65_536)
     replay: int = setting(100_000, "How many of the latest steps it draws them from.", 4, 2**30)
-    n_steps: int = setting(5, "Rewards in a transition, before the target takes over.", 1, 1000)
+    n_steps: int = setting(10, "Rewards in a transition, before the target takes over.", 1, 1000)
     double: bool = setting(True, "One network picks the next action, and the other values it.")
     target_every: int = setting(100, "Updates between copies to the target network.", 1, 1e9)
     update_every: int = setting(1, "Steps between updates.", 1, 1e9)

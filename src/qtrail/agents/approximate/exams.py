@@ -15,14 +15,15 @@ from qtrail.core.arrays import Array, Record, run_record
 from qtrail.core.compile import rule, subroutine
 
 _FEWEST_EPISODES, _SURE_EPISODES = 8, 30
-_SHARE_OF_LIFE = 40  # Exams lengthen with age, since later policies differ less.
-_LONGEST = 4  # Times exam_steps, after which the episode in progress counts as it stands.
+_OVERRUN = 4  # Times its length, which an exam may take to see enough episodes, or to end one.
 _STUDY_PER_EXAM = 2  # Steps between exams, for each step of the last one.
 _HOPELESS_ERRORS = 3
+_ROUNDING = 1e-9
 # After this many failures in a row, the kept policy sits again: it was lucky, or the world changed.
 _PATIENCE = 4
 
 EXAM = run_record(
+    usual_length=np.int64,
     length=np.int64,
     due=np.int64,  # The step from which the next one may begin.
     sitting=np.bool_,
@@ -32,13 +33,14 @@ EXAM = run_record(
     episodes=np.int64,
     total=np.float64,
     total_of_squares=np.float64,
+    episode_steps=np.int64,
     episode_return=np.float64,
     weight=np.float64,  # The discount of the next reward.
 )
 
 
 def schedule_exams(exams: Array, length: int) -> None:
-    exams["length"], exams["due"], exams["bar"] = length, length // 2, -math.inf
+    exams["usual_length"], exams["due"], exams["bar"] = length, length, -math.inf
 
 
 @rule
@@ -51,21 +53,23 @@ def mark_step(exam: Record, clock: Record, parameters: Array, reward: float) -> 
     if exam["sitting"]:
         exam["episode_return"] += exam["weight"] * reward
         exam["weight"] *= clock["gamma"]
-        exam["steps"] += 1
-        if exam["steps"] >= _LONGEST * exam["length"]:
+        exam["episode_steps"] += 1
+        if exam["episode_steps"] >= _OVERRUN * exam["length"]:  # It may never end by itself.
             _mark_episode(exam, clock, parameters)
 
 
 @subroutine
 def between_episodes(exam: Record, clock: Record, parameters: Array, entrant: int) -> None:
+    age, usual = clock["steps"], exam["usual_length"]
     if exam["sitting"]:
         _mark_episode(exam, clock, parameters)
-    elif exam["length"] > 0 and clock["steps"] >= exam["due"] and clock["largest_reward"] > 0:
+    elif usual > 0 and age >= exam["due"] and clock["largest_reward"] > 0:
         copy_into(parameters[CANDIDATE], parameters[KEPT if _is_resit(exam) else entrant])
+        # A young agent changes too fast to wait for, and an old one too little to judge briefly.
+        exam["length"] = max(min(usual, age // 8), age // 40, 1)
         exam["sitting"], exam["weight"] = True, 1.0
-        exam["length"] = max(exam["length"], clock["steps"] // _SHARE_OF_LIFE)
         exam["steps"] = exam["episodes"] = 0
-        exam["total"] = exam["total_of_squares"] = exam["episode_return"] = 0.0
+        exam["total"] = exam["total_of_squares"] = 0.0
 
 
 @rule
@@ -73,29 +77,38 @@ def _is_resit(exam: Record) -> bool:
     return bool(exam["failures"] >= _PATIENCE)
 
 
+@rule
+def _passes(exam: Record, score: float) -> bool:
+    return bool(score + _ROUNDING * abs(score) >= exam["bar"])
+
+
 @subroutine
 def _mark_episode(exam: Record, clock: Record, parameters: Array) -> None:
     exam["episodes"] = count = exam["episodes"] + 1
+    exam["steps"] += exam["episode_steps"]
     exam["total"] += exam["episode_return"]
     exam["total_of_squares"] += exam["episode_return"] * exam["episode_return"]
-    exam["episode_return"], exam["weight"] = 0.0, 1.0
+    exam["episode_steps"], exam["episode_return"], exam["weight"] = 0, 0.0, 1.0
     score = exam["total"] / count
-    error = math.sqrt(
-        max(exam["total_of_squares"] / count - score * score, 0.0) / max(count - 1, 1)
-    )
-    hopeless = score + _HOPELESS_ERRORS * error < exam["bar"] and not _is_resit(exam)
-    if count >= _FEWEST_EPISODES:
-        is_over = exam["steps"] >= exam["length"] or (hopeless and count >= _SURE_EPISODES)
+    variance = max(exam["total_of_squares"] / count - score * score, 0.0)
+    error = math.sqrt(variance / max(count - 1, 1))
+    hopeless = not (_passes(exam, score + _HOPELESS_ERRORS * error) or _is_resit(exam))
+    if exam["steps"] < exam["length"]:
+        is_over = hopeless and count >= _SURE_EPISODES
     else:
-        is_over = exam["steps"] >= exam["length"] and hopeless
-    if not (is_over or exam["steps"] >= _LONGEST * exam["length"]):
-        return
+        is_over = hopeless or count >= _FEWEST_EPISODES
+    if is_over or exam["steps"] >= _OVERRUN * exam["length"]:
+        _grade(exam, clock, parameters, score, error)
 
-    if _is_resit(exam) or score >= exam["bar"]:
-        exam["bar"] = max(score - error, -math.inf if _is_resit(exam) else exam["bar"])
-        exam["failures"], clock["has_kept"] = 0, True
+
+@rule
+def _grade(exam: Record, clock: Record, parameters: Array, score: float, error: float) -> None:
+    exam["sitting"], exam["due"] = False, clock["steps"] + _STUDY_PER_EXAM * exam["steps"]
+    if _is_resit(exam):
+        exam["bar"], exam["failures"], exam["due"] = score - error, 0, clock["steps"]
+    elif _passes(exam, score):
+        exam["bar"], exam["failures"] = max(score - error, exam["bar"]), 0
+        clock["has_kept"] = True
         copy_into(parameters[KEPT], parameters[CANDIDATE])
     else:
         exam["failures"] += 1
-    exam["sitting"] = False
-    exam["due"] = clock["steps"] + _STUDY_PER_EXAM * exam["steps"]

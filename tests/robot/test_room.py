@@ -167,6 +167,14 @@ def test_the_brain_succeeds_in_most_of_its_first_50_episodes(brain):
     assert brain.success_rate >= 0.5
 
 
+def test_collisions_are_reported(tmp_path):
+    # In a single lane with a disc in it, every episode ends in a collision.
+    world = qt.world(
+        write_room(tmp_path, obstacle=[DISC]), step_limit=999, area=[0.75, 0.75, 7, 1.25]
+    )
+    assert qt.compare(world, "brain", episodes=3, seeds=1).summary()["agents"][0]["collisions"] == 3
+
+
 def test_a_saved_policy_plays_as_a_gif_of_the_room(brain, tmp_path):
     brain[0].save(tmp_path / "brain.qtrail")
     playback = qt.play(tmp_path / "brain.qtrail", "robot-room")

@@ -24,6 +24,7 @@ def test_over_ros_2(checks, tmp_path):
         capture_output=True,
         encoding="utf-8",
         env=os.environ | {"ROS_LOG_DIR": str(tmp_path / "logs")},
+        cwd=tmp_path,
         timeout=900,
     )
     assert done.returncode == 0, done.stdout + done.stderr

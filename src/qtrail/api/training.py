@@ -19,6 +19,7 @@ from qtrail.experiments.energy.training import MeteredRuns, measure_training
 from qtrail.files.log_writer import writing_log
 from qtrail.files.model_runs import Retired
 from qtrail.files.writing import check_writable
+from qtrail.results.keeping import keep, unasked_out
 from qtrail.results.policy import Policy
 from qtrail.results.runs import Runs, Trained
 from qtrail.training import plan
@@ -78,12 +79,8 @@ def train(
         return batch
 
     budgeted(batch)
-
-    def save() -> None:
-        if out is not None and batch.ledger["steps"].any():
-            runs = Runs(world, batch)
-            (runs if len(runs) > 1 else Trained(runs)).save(out)
-
+    out = unasked_out(world, batch) if out is None else Path(out)
+    save = partial(keep, world, batch, out)
     resumes = isinstance(agent, Runs | Trained)
     logging = nullcontext() if log is None else writing_log(Path(log), world.actions, resumes)
     runs = None

@@ -194,7 +194,9 @@ class Bins(_Elements):
         # Enough digits to tell neighbouring bins apart, however far the range is from zero.
         reach = np.maximum(abs(self.low), abs(self.high)) * self.sizes / (self.high - self.low)
         digits = max(3, math.ceil(math.log10(reach.max())) + 2)
-        return f"({', '.join(f'{x:.{digits}g}' for x in self.value(index).ravel().tolist())})"
+        middle = self.value(index)
+        middle[abs(middle) < 1e-9 * (self.high - self.low) / self.sizes] = 0  # Not -5.551e-17.
+        return f"({', '.join(f'{x:.{digits}g}' for x in middle.ravel().tolist())})"
 
     def describe(self) -> dict[str, Any]:
         ranges = {"low": self.low, "high": self.high, "bins": self.sizes}

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from qtrail.core.settings import Spec
 from qtrail.core.world import World
 from qtrail.experiments.energy import Energy, Meter, open_meter
 from qtrail.experiments.energy.training import measure_training
+from qtrail.results.keeping import keep, unasked_out
 from qtrail.results.runs import Runs, mean_and_interval
 from qtrail.results.shown import Shown
 from qtrail.training.batch import Batch
@@ -206,8 +208,12 @@ def _train(terms: Terms, label: str, entry: Entry, meter: Meter, progress: bool)
             batch.release(np.arange(len(batch)))
             driver.run()
 
-    with progress_bar(label, progress) as report:
-        driver = driver_on(terms.device, batch, terms.world, terms.threads, report)
+    out = unasked_out(terms.world, batch)
+    save = partial(keep, terms.world, batch, out)
+    with progress_bar(label, progress) as report, ExitStack() as ending:
+        ending.callback(save)
+        checkpoint = None if out is None else save
+        driver = driver_on(terms.device, batch, terms.world, terms.threads, report, checkpoint)
         energy = measure_training(
             meter, train, driver.effort, fresh, terms.world, terms.device, terms.threads
         )

@@ -25,6 +25,7 @@ from qtrail.training.batch import Batch
 from qtrail.training.curves import Curve, learning_curve
 from qtrail.training.driver import Effort
 from qtrail.training.ledger import CURVE_POINTS
+from qtrail.worlds.robot.world import RobotWorld
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -214,7 +215,7 @@ class Runs(Shown):
             return None
         who = "in any run" if unrewarded == len(self) else f"in {unrewarded} of {len(self)} runs"
         return (
-            f"{self.agent.name} saw no reward {who}, so it had nothing to learn from. More steps, "
+            f"{self.agent} saw no reward {who}, so it had nothing to learn from. More steps, "
             "a longer step limit, or more directed exploration (the brain agent, or a high "
             "initial_q) may help."
         )
@@ -229,6 +230,9 @@ class Runs(Shown):
             "value": (self.value, -np.inf, self.optimum),
             "gap": (self.gap, 0, np.inf),
         }
+        if isinstance(self.world, RobotWorld):
+            collisions = self.episodes - self._column("successes") - self._column("timeouts")
+            means["collisions"] = collisions, 0, np.inf
         summary: dict[str, Any] = {
             "world": self.world.name,
             "name": self.agent.name,

@@ -65,7 +65,9 @@ def run_live(
     shift = Shift(run, time.perf_counter() - started, time.process_time() - cpu_started)
     if session.error is not None and not isinstance(session.error, Exception):
         raise session.error
-    if session.error is not None:
+    if isinstance(session.error, InterruptedError) and engine.stop[0]:
+        batch.ledger["status"][run] = RUNNING  # A step cut short by Ctrl-C is no fault.
+    elif session.error is not None:
         shift.cause, shift.error = cause_of(session.error), session.error
     return shift
 

@@ -57,6 +57,7 @@ ROWS = {
     "success_rate": Row("Success rate", percent),
     "success_rate_median": Row("  median seed", percent),
     "best_success_rate": Row("Best possible success", percent),
+    "collisions": Row("Collisions"),
     "mean_return": Row("Mean return"),
     "value": Row("Exact value of policy", lambda value: number(value, 6)),
     "optimum": Row("Optimum", lambda value: number(value, 6)),

@@ -165,7 +165,7 @@ def test_an_exception_in_mid_motion_stops_the_robot_and_saves(bench, tmp_path, m
 def test_a_signal_cuts_the_motion_short_and_the_model_is_saved(bench, tmp_path, number):
     # Seed 0 turns first. Driving then takes 100 periods, so the signal comes in mid-motion.
     options = [f"--option={name}={value}" for name, value in (QUICK | {"max_speed": 0.025}).items()]
-    command = [sys.executable, "-m", "qtrail", "train", "ros", "--out=model.qtrail"]
+    command = [sys.executable, "-m", "qtrail", "train", "ros"]
     with subprocess.Popen(
         command + options,
         cwd=tmp_path,
@@ -179,9 +179,26 @@ def test_a_signal_cuts_the_motion_short_and_the_model_is_saved(bench, tmp_path, 
         said = training.communicate(timeout=60)[1]
     assert is_driving, said
     assert len(bench.moves) <= sent + 5
-    assert "Traceback" not in said
-    assert "model.qtrail" in said
-    assert qt.load(tmp_path / "model.qtrail").run.steps > 0
+    assert training.returncode == 130, said
+    [saved] = tmp_path.glob("ros-q-learning-*.qtrail")
+    assert saved.name in said
+    assert qt.load(saved).run.steps > 0
+
+
+def test_a_comparison_that_fails_keeps_every_agents_model(bench, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    world, reset = qt.world("ros", timeout=1, **QUICK), RosRobot.reset
+
+    def reset_and_doom_the_second(robot, seed):
+        if bench.moves:
+            bench.fault, bench.fails_after = "no scan", len(bench.moves) + 15
+        return reset(robot, seed)
+
+    monkeypatch.setattr(RosRobot, "reset", reset_and_doom_the_second)
+    with pytest.raises(qt.TrainingError, match="/scan"):
+        qt.compare(world, "q-learning:alpha=0.5,q-learning", steps=12, seeds=1)
+    first, second = (qt.load(path).run.steps for path in sorted(tmp_path.glob("*.qtrail")))
+    assert first == 12 > second > 0
 
 
 def test_speeds_are_clamped(bench):

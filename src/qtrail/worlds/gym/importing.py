@@ -24,6 +24,7 @@ from qtrail.worlds.gym.live import LiveWorld, explained
 from qtrail.worlds.gym.spaces import Encoding, action_space, state_space
 from qtrail.worlds.gym.success import TESTS, success_test
 from qtrail.worlds.outside import checked_mask
+from qtrail.worlds.robot.catalog import ROBOT_WORLDS
 
 _SAMPLE_STEPS = 2000
 
@@ -192,4 +193,4 @@ def _make_by_id(name: str, options: dict[str, Any]) -> gym.Env[Any, Any]:
             raise QtrailError(
                 f"Unknown world {name!r}. If {package} registers it, use {package}:{name}"
             ) from None
-        raise unknown_name("world", name, [*WORLDS, *gym.registry]) from None
+        raise unknown_name("world", name, [*WORLDS, *ROBOT_WORLDS, *gym.registry]) from None

@@ -1,4 +1,4 @@
-"""The two kinds of world that a robot is in."""
+"""The kinds of world that a robot is in."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,12 +7,17 @@ from qtrail.worlds.gym.live import LiveWorld
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class RoomWorld(LiveWorld):
+class RobotWorld(LiveWorld):
+    """An episode that neither succeeds nor times out has ended in a collision."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RoomWorld(RobotWorld):
     """Its own pictures say more than its map."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class RosWorld(LiveWorld):
+class RosWorld(RobotWorld):
     """There is one robot, so runs take turns with it, each over a connection of its own."""
 
     borrowed: bool = True

@@ -13,7 +13,7 @@ from qtrail.core.errors import QtrailError
 from qtrail.core.machine import require_memory
 
 # Peak use while a model is built, sampled from and solved.
-_BYTES_PER_OUTCOME = 140
+_BYTES_PER_OUTCOME = 100
 _BYTES_PER_PAIR = 40
 _MOST_ENTRIES = 2**31 - 1
 _SUM_TOLERANCE = 1e-6
@@ -64,23 +64,24 @@ class Model:
         require_room(n_states * n_actions, columns[0].size, "This world")
         pair = _indices("state", columns[0], n_states) * n_actions
         pair += _indices("action", columns[1], n_actions)
-        chance, pay = (column.astype(np.float64).ravel() for column in columns[3:5])
+        chance, pay = (column.astype(np.float64, order="C").ravel() for column in columns[3:5])
         _check_numbers(pair, chance, pay, n_actions)
 
-        kept = np.flatnonzero(chance > 0)
-        kept = kept[np.argsort(pair[kept], kind="stable")]
+        kept = _kept(pair, chance)
         totals = np.bincount(pair, chance, n_states * n_actions)
         _check_totals(totals, pair, n_actions)
         pair = pair[kept]
         counts = np.bincount(pair, minlength=n_states * n_actions)
         has_actions = counts.reshape(n_states, n_actions).sum(axis=1) > 0
-        following = _indices("next state", columns[2], n_states)[kept].astype(np.uint32)
+        following = _indices("next state", columns[2], n_states)[kept].view(np.uint32)
+        chance = chance[kept]
+        chance /= totals[pair]
         return cls(
             n_states,
             n_actions,
             offsets_of(counts),
             following,
-            chance[kept] / totals[pair],
+            chance,
             pay[kept],
             columns[5].astype(bool).ravel()[kept] | ~has_actions[following],
             None if success is None else columns[6].astype(bool).ravel()[kept],
@@ -139,7 +140,15 @@ def _indices(name: str, column: Ints, size: int) -> Ints:
         raise QtrailError("The world has no outcomes.")
     if column.dtype.kind not in "iu" or column.min() < 0 or column.max() >= size:
         raise QtrailError(f"Every {name} must be a whole number from 0 to {size - 1}.")
-    return column.astype(np.int64).ravel()
+    return column.astype(np.int32, order="C").ravel()
+
+
+def _kept(pair: Ints, chance: Floats) -> Ints | slice:
+    """The possible outcomes, by pair. Most worlds come that way, and then nothing is copied."""
+    if chance.all() and (pair[:-1] <= pair[1:]).all():
+        return slice(None)
+    possible = np.flatnonzero(chance)
+    return possible[np.argsort(pair[possible], kind="stable")]
 
 
 def _where(pair: int, n_actions: int) -> str:

@@ -90,9 +90,11 @@ class Grid:
             down, right, chances = down[:, None], right[:, None], [1.0]
         rows, columns = self.tiles.shape
         cell = np.arange(self.tiles.size)[:, None, None]
-        row, column = cell // columns + down, cell % columns + right
-        inside = (row >= 0) & (row < rows) & (column >= 0) & (column < columns)
-        landing = np.where(inside, row * columns + column, cell)
+        row, column = np.divmod(cell, columns)
+        inside = (
+            (row >= -down) & (row < rows - down) & (column >= -right) & (column < columns - right)
+        )
+        landing = np.where(inside, cell + (down * columns + right), cell)
         return np.where(self._per_cell("wall")[landing], cell, landing), chances
 
     def _model(self, items: Ints) -> Model:
@@ -100,16 +102,17 @@ class Grid:
         ends, success = self._per_cell("ends"), self._per_cell("success")
         played = ~(ends | self._per_cell("wall"))
         landing, chances = self._landings()
-        start = self._start(landing[..., np.array(chances) > 0], played, success)
+        start = self._start(landing.compress(np.array(chances) > 0, axis=-1), played, success)
 
         # The axes are layer, cell, move and way. Where nobody plays, every move just ends it.
-        taken = np.arange(1 << len(items))[:, None, None, None]
+        taken = np.arange(1 << len(items), dtype=np.int32)[:, None, None, None]
         cell, here = np.arange(cells)[:, None, None], played[:, None, None]
-        landing = np.where(here, landing, cell)
-        bit = np.zeros(cells, np.int64)
+        landing = np.where(here, landing, cell).astype(np.int32)
+        bit = np.zeros(cells, np.int32)
         bit[items] = 1 << np.arange(len(items))
-        tile_reward = np.where(taken & bit[landing], 0.0, self._per_cell("reward")[landing])
-        move_reward = np.array([[self.step_reward + move.reward] for move in self.moves])
+        reward = np.where(taken & bit[landing], 0.0, self._per_cell("reward")[landing])
+        reward += np.array([[self.step_reward + move.reward] for move in self.moves])
+        reward[:, ~played] = 0
         return Model.from_outcomes(
             cells * len(taken),
             len(self.moves),
@@ -117,7 +120,7 @@ class Grid:
             action=np.arange(len(self.moves))[:, None],
             next_state=(taken | bit[landing]) * cells + landing,
             probability=chances,
-            reward=np.where(here, move_reward + tile_reward, 0.0),
+            reward=reward,
             terminated=ends[landing] | ~here,
             success=success[landing] & here,
             start=np.pad(start, (0, cells * (len(taken) - 1))),

@@ -62,16 +62,18 @@ def _even_width(model: Model) -> int:
     fits = width * len(model.counts) <= min(_MOST_PADDING * len(model.reward), 2**31)
     if not fits or (width % np.maximum(model.counts, 1)).any():
         return 0
-    return width if np.abs(model.probability * model.counts[model.pair] - 1).max() < 1e-12 else 0
+    shares = model.probability * np.repeat(model.counts, model.counts)
+    return width if 1 - 1e-12 < shares.min() <= shares.max() < 1 + 1e-12 else 0
 
 
 def _sampler(model: Model) -> Sampler:
+    width = _even_width(model)
     outcomes = np.zeros(len(model.reward), OUTCOME)
     outcomes["reward"] = model.reward
     outcomes["next_state"] = model.next_state
     outcomes["terminated"] = model.terminated
     outcomes["success"] = False if model.success is None else model.success
-    if width := _even_width(model):
+    if width and (model.counts != width).any():
         places = model.offsets[:-1, None] + np.arange(width) % np.maximum(model.counts, 1)[:, None]
         outcomes = outcomes.take(places.ravel(), mode="clip")  # Illegal pairs are never read.
     starts = np.flatnonzero(model.start).astype(np.uint32)

@@ -4,12 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qtrail.core.arrays import Floats, Ints, offsets_of, ragged_ranges
-from qtrail.core.compile import rule
+from qtrail.core.arrays import Bools, Floats, Ints
+from qtrail.core.compile import kernel
 from qtrail.core.model import Model
-
-# Keeps a relative tolerance meaningful where values underflow.
-TINY = 1e-300
 
 
 class Equations(NamedTuple):
@@ -20,6 +17,15 @@ class Equations(NamedTuple):
     leak: Floats  # 1 - sum(weight), found without the subtraction, which would lose small leaks.
 
 
+class _Outcomes(NamedTuple):
+    offsets: Ints
+    next_state: Ints
+    probability: Floats
+    terminated: Bools
+    expected_reward: Floats
+    n_actions: int
+
+
 def equations(
     model: Model, gamma: float, pairs: Ints, rows: Ints, shares: Floats, n_rows: int
 ) -> Equations:
@@ -28,39 +34,41 @@ def equations(
     Staying put is solved for in closed form, which spares sweeps most of their work on slippery
     maps. A row that can only stay put is worth 0, or an infinite amount if that pays or costs.
     """
-    counts = model.counts[pairs]
-    outcomes = ragged_ranges(model.offsets[pairs], counts)
-    row = np.repeat(rows, counts)
-    chance = model.probability[outcomes] * np.repeat(shares, counts)
-    successor, ends = model.next_state[outcomes], model.terminated[outcomes]
-    moves = ~ends & (successor != np.repeat(pairs // model.n_actions, counts)) & (gamma > 0)
-
-    leak = (1 - gamma) + gamma * np.bincount(row, chance * ends, n_rows)
-    row, weight = row[moves], gamma * chance[moves]
-    outflow = leak + np.bincount(row, weight, n_rows)
-    reward = np.bincount(rows, shares * model.expected_reward[pairs], n_rows)
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        return Equations(
-            offsets_of(np.bincount(row, minlength=n_rows)),
-            successor[moves],
-            weight / outflow[row],
-            np.where(reward == 0, 0.0, reward / outflow),
-            np.where(outflow == 0, 1.0, leak / outflow),
-        )
+    room = int(model.counts[pairs].sum())
+    terms = np.zeros(n_rows + 1, np.int64), np.empty(room, np.uint32), np.empty(room)
+    system = Equations(*terms, np.empty(n_rows), np.empty(n_rows))
+    columns = model.offsets, model.next_state, model.probability, model.terminated
+    outcomes = _Outcomes(*columns, model.expected_reward, int(model.n_actions))
+    used = _fill(system, outcomes, float(gamma), pairs, rows, shares)
+    return system._replace(successor=system.successor[:used], weight=system.weight[:used])
 
 
-@rule
-def right_side(system: Equations, row: int, values: Floats) -> float:
-    total: float = system.reward[row]
-    for term in range(np.uint32(system.offsets[row]), np.uint32(system.offsets[row + 1])):
-        total += system.weight[term] * values[system.successor[term]]
-    return total
-
-
-@rule
-def magnitude(system: Equations, row: int, values: Floats) -> float:
-    """The size of `right_side`'s terms, which is what its rounding error is relative to."""
-    total: float = abs(system.reward[row]) + TINY
-    for term in range(system.offsets[row], system.offsets[row + 1]):
-        total += system.weight[term] * abs(values[system.successor[term]])
-    return total
+@kernel
+def _fill(
+    system: Equations, model: _Outcomes, gamma: float, pairs: Ints, rows: Ints, shares: Floats
+) -> int:
+    entry = used = 0
+    for row in range(len(system.reward)):
+        reward = ending = moving = 0.0
+        while entry < len(rows) and rows[entry] == row:
+            pair, share = pairs[entry], shares[entry]
+            state = pair // model.n_actions
+            reward += share * model.expected_reward[pair]
+            for outcome in range(model.offsets[pair], model.offsets[pair + 1]):
+                chance = model.probability[outcome] * share
+                if model.terminated[outcome]:
+                    ending += chance
+                elif model.next_state[outcome] != state and gamma > 0:
+                    system.successor[used] = model.next_state[outcome]
+                    system.weight[used] = gamma * chance
+                    moving += gamma * chance
+                    used += 1
+            entry += 1
+        leak = np.float64((1 - gamma) + gamma * ending)  # NumPy's, which may divide by zero.
+        outflow = leak + moving
+        for term in range(system.offsets[row], used):
+            system.weight[term] /= outflow
+        system.offsets[row + 1] = used
+        system.reward[row] = 0.0 if reward == 0 else reward / outflow
+        system.leak[row] = 1.0 if outflow == 0 else leak / outflow
+    return used

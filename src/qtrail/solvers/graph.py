@@ -57,7 +57,8 @@ def _tarjan(
                     path[depth] = following
                     depth += 1
                 else:
-                    lowest[state] = min(lowest[state], lowest[following])
+                    if lowest[following] < lowest[state]:
+                        lowest[state] = lowest[following]
                     cursor[state] += 1
                 continue
             depth -= 1
@@ -82,11 +83,14 @@ class Sources(NamedTuple):
 
 def sources(model: Model) -> Sources:
     going_on = ~model.terminated
-    targets = model.next_state[going_on]
-    offsets = offsets_of(np.bincount(targets, minlength=model.n_states))
-    pairs = np.empty(len(targets), np.uint32)
-    _distribute(model.pair[going_on], targets, offsets.copy(), pairs)
-    return Sources(offsets, pairs)
+    return reversed_links(model.pair[going_on], model.next_state[going_on], model.n_states)
+
+
+def reversed_links(pairs: Ints, targets: Ints, n_states: int) -> Sources:
+    offsets = offsets_of(np.bincount(targets, minlength=n_states))
+    grouped = np.empty(len(targets), np.uint32)
+    _distribute(pairs, targets, offsets.copy(), grouped)
+    return Sources(offsets, grouped)
 
 
 @kernel

@@ -5,21 +5,20 @@ import math
 import numpy as np
 
 from qtrail.core.arrays import Floats, Ints, offsets_of, ragged_ranges
-from qtrail.core.compile import kernel, subroutine
-from qtrail.solvers.equations import Equations, magnitude, right_side
-from qtrail.solvers.graph import Components
+from qtrail.core.compile import kernel
+from qtrail.solvers.equations import Equations
+from qtrail.solvers.graph import Components, reversed_links, routes_to
+from qtrail.solvers.sweeps import EXACT, Sweeper
 
-_MOST_DENSE = 256  # Larger components are iterated.
-_SETTLED = 1e-15
+MOST_DENSE = 256  # Larger components are iterated.
 _MOST_SWEEPS = 4000
-_TERMS_PER_CALL = 20_000_000  # Keeps Ctrl-C quick.
 
 
 def solve_linear(system: Equations, components: Components) -> Floats:
     """The values of the components' states. Every component must leak or lead to another."""
     values = np.zeros(len(system.reward))
     sizes = np.diff(components.offsets)
-    side = min(int(sizes.max(initial=1)), _MOST_DENSE)
+    side = min(int(sizes.max(initial=1)), MOST_DENSE)
     matrix, position = np.empty((side, side + 2)), np.full(len(values), -1, np.int64)
     done = 0
     while (done := _solve_small(system, components, done, values, matrix, position)) < len(sizes):
@@ -38,57 +37,46 @@ def _solve_small(
     matrix: Floats,
     position: Ints,
 ) -> int:
-    """Solve components from `first` on, and return the first that is too large for `matrix`."""
-    for index in range(first, len(components.offsets) - 1):
-        members = components.members[components.offsets[index] : components.offsets[index + 1]]
-        if len(members) == 1:
-            values[members[0]] = right_side(system, members[0], values)
-        elif len(members) <= len(matrix):
-            _eliminate(system, members, values, matrix, position)
-        else:
-            return index
-    return len(components.offsets) - 1
+    """Solve components from `first` on, and return the first that is too large for `matrix`.
 
-
-@subroutine
-def _eliminate(
-    system: Equations, members: Ints, values: Floats, matrix: Floats, position: Ints
-) -> None:
-    """Gaussian elimination that never subtracts (Grassmann, Taksar and Heyman).
-
-    It stays exact even when an episode takes 10^20 steps to end.
+    This is Gaussian elimination that never subtracts (Grassmann, Taksar and Heyman), so it stays
+    exact even when an episode takes 10^20 steps to end.
     """
-    size = len(members)
-    leak, reward = size, size + 1  # The two last columns.
-    for row in range(size):
-        position[members[row]] = row
-    for row in range(size):
-        state = members[row]
-        for column in range(size):
-            matrix[row, column] = 0.0
-        matrix[row, leak] = system.leak[state]
-        matrix[row, reward] = right_side(system, state, values)  # The members are still 0.
-        for term in range(system.offsets[state], system.offsets[state + 1]):
-            column = position[system.successor[term]]
-            matrix[row, leak if column < 0 else column] += system.weight[term]
-    for pivot in range(size):
-        outflow = 0.0
-        for column in range(pivot + 1, reward):
-            outflow += matrix[pivot, column]
-        for column in range(pivot + 1, reward + 1):
-            matrix[pivot, column] /= outflow
-        for row in range(pivot + 1, size):
-            share = matrix[row, pivot]
-            if share != 0:
-                for column in range(pivot + 1, reward + 1):
-                    matrix[row, column] += share * matrix[pivot, column]
-    for row in range(size - 1, -1, -1):
-        value = matrix[row, reward]
-        for column in range(row + 1, size):
-            if matrix[row, column] != 0:
-                value += matrix[row, column] * values[members[column]]
-        values[members[row]] = value
-        position[members[row]] = -1
+    members, ends = components
+    for index in range(first, len(ends) - 1):
+        base, size = ends[index], ends[index + 1] - ends[index]
+        if size > len(matrix):
+            return index
+        leak, reward = size, size + 1  # The two last columns.
+        for row in range(size):
+            position[members[base + row]] = row
+        for row in range(size):
+            state = members[base + row]
+            for column in range(size):
+                matrix[row, column] = 0.0
+            matrix[row, leak], matrix[row, reward] = system.leak[state], system.reward[state]
+            for term in range(system.offsets[state], system.offsets[state + 1]):
+                following, weight = system.successor[term], system.weight[term]
+                matrix[row, leak if position[following] < 0 else position[following]] += weight
+                matrix[row, reward] += weight * values[following]  # The members are still 0.
+        for pivot in range(size if size > 1 else 0):  # A lone state's equation is its value.
+            outflow = 0.0
+            for column in range(pivot + 1, reward):
+                outflow += matrix[pivot, column]
+            for column in range(pivot + 1, reward + 1):
+                matrix[pivot, column] /= outflow
+            for row in range(pivot + 1, size):
+                share = matrix[row, pivot]
+                if share != 0:
+                    for column in range(pivot + 1, reward + 1):
+                        matrix[row, column] += share * matrix[pivot, column]
+        for row in range(size - 1, -1, -1):
+            value = matrix[row, reward]
+            for column in range(row + 1, size):
+                if matrix[row, column] != 0:
+                    value += matrix[row, column] * values[members[base + column]]
+            values[members[base + row]], position[members[base + row]] = value, -1
+    return len(ends) - 1
 
 
 def _restrict(system: Equations, members: Ints, values: Floats, position: Ints) -> Equations:
@@ -113,30 +101,24 @@ def _restrict(system: Equations, members: Ints, values: Floats, position: Ints) 
     )
 
 
+def _outward(system: Equations) -> Ints:
+    """One component's states, by how many steps they lie from a reward."""
+    size = len(system.reward)
+    rows = np.repeat(np.arange(size, dtype=np.uint32), np.diff(system.offsets))
+    every, paid = np.ones((size, 1), bool), system.reward[:, None] != 0
+    return routes_to(reversed_links(rows, system.successor, size), every, paid, every)[0]
+
+
 def _solve_large(system: Equations) -> Floats:
     values = np.zeros(len(system.reward))
     if (endless := system.reward[~np.isfinite(system.reward)]).size:
         return values + (endless[0] if (endless == endless[0]).all() else math.nan)
-    sweeps = min(_TERMS_PER_CALL // len(system.weight) + 1, _MOST_SWEEPS)
-    for _ in range(_MOST_SWEEPS // sweeps):
-        if _sweep(system, values, sweeps):
-            return values
-    return _solve_slowly_mixing(system, values)
-
-
-@kernel
-def _sweep(system: Equations, values: Floats, sweeps: int) -> bool:
-    """Gauss-Seidel, until every value has settled relative to its own size."""
-    for _ in range(sweeps):
-        settled = True
-        for state in range(len(values)):
-            value = right_side(system, state, values)
-            if settled:
-                settled = abs(value - values[state]) <= _SETTLED * magnitude(system, state, values)
-            values[state] = value
-        if settled:
-            return True
-    return False
+    order = _outward(system)
+    ordered = _restrict(system, order, values, np.full(len(values), -1))
+    sweeper = Sweeper(ordered, values, np.zeros(len(values), np.int64))
+    settled = any(each.settled for each in sweeper.passes(EXACT, _MOST_SWEEPS, leaping=True))
+    values[order] = sweeper.values
+    return values if settled else _solve_slowly_mixing(system, values)
 
 
 def _solve_slowly_mixing(system: Equations, guess: Floats) -> Floats:

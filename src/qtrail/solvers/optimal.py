@@ -1,27 +1,26 @@
 """The optimal policy over an unlimited horizon: in-place sweeps, confirmed by policy iteration."""
 
-import math
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from qtrail.core.arrays import Bools, Floats, Ints
-from qtrail.core.compile import kernel
 from qtrail.core.errors import QtrailError
 from qtrail.core.model import Model
 from qtrail.solvers.backup import action_values
-from qtrail.solvers.equations import Equations, equations, magnitude, right_side
+from qtrail.solvers.equations import Equations, equations
 from qtrail.solvers.graph import Sources, cut_off, routes_to, sources
+from qtrail.solvers.linear import MOST_DENSE
 from qtrail.solvers.policy_value import policy_values
+from qtrail.solvers.sweeps import EXACT, Sweeper
 
-# Both are relative to each state's own value, so a start worth 1e-30 is solved as well as any.
-_SETTLED = 1e-11
-_MARGIN = 1e-12  # An action must win by this much, so that equal routes never alternate.
+# Sweeps that settle fully leave an error of EXACT / (1 - gamma), so up to here they need no
+# exact evaluation. Where one follows anyway, they may stop sooner.
+_MOST_SWEPT_GAMMA = 0.999
+_ROUGHLY = 1e-11
 _MOST_SWEEPS = 6000  # Between exact evaluations.
-_SWEEPS_PER_CHOICE = 8
 _MOST_ROUNDS = 200
-_TERMS_PER_CALL = 100_000_000  # Keeps Ctrl-C quick.
 
 UNBOUNDED = (
     "At gamma 1 this world has no best policy: rewards can be collected for ever, so the return "
@@ -39,31 +38,42 @@ class Optimum(NamedTuple):
     policy: Ints  # -1 where no action is legal.
 
 
+_known_optima: WeakKeyDictionary[Model, dict[float, float]] = WeakKeyDictionary()
+
+
 def solve_optimal(model: Model, gamma: float) -> Optimum:
-    incoming = sources(model)
-    # Values spread outward from the rewards, so sweeps run that way, over renumbered states.
-    # Heading for the rewards is also the first policy, and so decides ties.
-    order, policy = routes_to(incoming, model.legal, *_goals(model), model.legal)
-    if gamma == 1:
-        policy = _finite_policy(model, incoming, policy)
-        values = policy_values(model, policy, gamma)
-        values[np.isnan(values)] = -np.inf
-    else:
-        floor = min(0.0, _by_state(model, model.expected_reward, -np.inf).max(axis=1)[order].min())
-        values = np.full(model.n_states, floor / (1 - gamma))
+    values, policy = _solve(model, gamma)
+    _known_optima.setdefault(model, {})[gamma] = model.from_start(values)
+    return Optimum(values, action_values(model, values, gamma), policy)
+
+
+def _solve(model: Model, gamma: float) -> tuple[Floats, Ints]:
+    order, policy, values = _beginning(model, gamma)
     system = _in_order(model, gamma, order)
+    small = len(order) <= MOST_DENSE
+    quickly_valued = small or model.counts.max() == 1  # Quicker than sweeping until all settles.
+    by_sweeps = gamma <= _MOST_SWEPT_GAMMA and not small
 
     for attempt in range(_MOST_ROUNDS):
         if np.isposinf(values).any() or np.isnan(values).any():
             raise QtrailError(
                 UNBOUNDED if gamma == 1 else "The values overflow. Scale the rewards."
             )
-        estimates, choices = values[order], policy[order]
-        switched = _improve(system, model.n_actions, estimates, choices, 1)[1]
-        if attempt > 0 and not switched:
-            return Optimum(values, action_values(model, values, gamma), policy)
-        _improve_until_settled(system, model.n_actions, estimates, choices)
-        policy[order] = choices
+        sweeper = Sweeper(system, values[order], policy[order])
+        if attempt > 0 and not sweeper.sweep(0, len(order), 1):
+            return values, policy
+        # A leap may overshoot, so later rounds make none: each then surely improves the policy.
+        leaping = attempt == 0 and gamma < 1 and not small
+        quiet = 0
+        for done in sweeper.passes(EXACT if by_sweeps else _ROUGHLY, _MOST_SWEEPS, leaping):
+            quiet = quiet + 1 if done.quiet else 0
+            if quickly_valued and quiet > attempt:
+                break
+        policy[order] = sweeper.policy
+        if by_sweeps and done.settled and np.isfinite(sweeper.values).all():
+            values = np.zeros(model.n_states)
+            values[order] = sweeper.values
+            return values, policy
         doomed = np.isneginf(values)
         values = policy_values(model, policy, gamma)
         values[doomed] = -np.inf
@@ -73,15 +83,25 @@ def solve_optimal(model: Model, gamma: float) -> Optimum:
     )
 
 
-_known_optima: WeakKeyDictionary[Model, dict[float, float]] = WeakKeyDictionary()
-
-
 def optimal_value(model: Model, gamma: float) -> float:
     """The best value from the start. Every result is measured against it, so it is remembered."""
-    known = _known_optima.setdefault(model, {})
-    if gamma not in known:
-        known[gamma] = model.from_start(solve_optimal(model, gamma).v)
-    return known[gamma]
+    if gamma not in _known_optima.get(model, ()):
+        solve_optimal(model, gamma)
+    return _known_optima[model][gamma]
+
+
+def _beginning(model: Model, gamma: float) -> tuple[Ints, Ints, Floats]:
+    """The states that can be played, outward from the rewards; a policy; and values to raise."""
+    incoming = sources(model)
+    # Values spread outward from the rewards, so sweeps run that way, over renumbered states.
+    # Heading for the rewards is also the first policy, and so decides ties.
+    order, policy = routes_to(incoming, model.legal, *_goals(model), model.legal)
+    if gamma < 1:
+        floor = min(0.0, _by_state(model, model.expected_reward, -np.inf).max(axis=1)[order].min())
+        return order, policy, np.full(model.n_states, floor / (1 - gamma))
+    policy = _finite_policy(model, incoming, policy)
+    values = policy_values(model, policy, gamma)
+    return order, policy, np.where(np.isnan(values), -np.inf, values)
 
 
 def _by_state(model: Model, per_pair: Floats, illegal: float) -> Floats:
@@ -132,43 +152,3 @@ def _in_order(model: Model, gamma: float, order: Ints) -> Equations:
     place = np.zeros(model.n_states, np.uint32)
     place[order] = np.arange(len(order))
     return system._replace(successor=place[system.successor])
-
-
-def _improve_until_settled(system: Equations, n_actions: int, values: Floats, policy: Ints) -> None:
-    sweeps = min(_TERMS_PER_CALL // (len(system.weight) + len(system.reward)) + 1, _MOST_SWEEPS)
-    for _ in range(_MOST_SWEEPS // sweeps):
-        if _improve(system, n_actions, values, policy, sweeps)[0]:
-            return
-
-
-@kernel
-def _improve(
-    system: Equations, n_actions: int, values: Floats, policy: Ints, sweeps: int
-) -> tuple[bool, bool]:
-    """V(s) = max Q(s, a), in place. Returns whether it settled, and whether an action changed.
-
-    An action is replaced only by a strictly better one. That is what keeps a policy at gamma 1
-    heading for the goal, where walking in circles has the same value.
-    """
-    switched = False
-    for sweep in range(sweeps):
-        # Values take far longer to spread than choices to change, so most sweeps only follow.
-        settled = choosing = sweep % _SWEEPS_PER_CHOICE == 0
-        for state in range(len(values)):
-            first = state * n_actions
-            best = right_side(system, first + policy[state], values)
-            for action in range(n_actions * choosing):
-                if action != policy[state]:
-                    value = right_side(system, first + action, values)
-                    if value > best and (
-                        value == math.inf
-                        or value - best > _MARGIN * magnitude(system, first + action, values)
-                    ):
-                        best, policy[state], switched = value, action, True
-            if settled and best != values[state]:
-                size = magnitude(system, first + policy[state], values)
-                settled = abs(best - values[state]) <= _SETTLED * size
-            values[state] = best
-        if settled:
-            return True, switched
-    return False, switched

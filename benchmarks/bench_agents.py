@@ -19,7 +19,8 @@ def speed(world, agent, steps, seeds):
 
 
 def ratios(world):
-    explorers = [f"q-learning:exploration={kind}" for kind in ("softmax", "ucb")]
+    learners = "q-learning", "sarsa", "expected-sarsa", "double-q"
+    explorers = [f"{name}:exploration={kind}" for name in learners for kind in ("softmax", "ucb")]
     for name in [*AGENTS, *explorers]:
         agent = qt.agent(name)
         # Measured anew beside each agent, so that a change in the machine's load cancels out.

@@ -94,16 +94,13 @@ def test_each_agent_assembles_and_learns_exactly_as_on_the_cpu(name, card, tmp_p
     assert_assembles(card.programs[-1], tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("world", "agent"),
-    [
-        (qt.world("max-bias"), qt.agent("q-learning")),
-        (LAKE, qt.agent("expected-sarsa", exploration="softmax", temperature=0.05)),
-        (LAKE, qt.agent("expected-sarsa", exploration="ucb")),
-    ],
-    ids=["normal", "softmax", "ucb"],
-)
-def test_with_libdevice_it_agrees_within_rounding_then_statistically(world, agent, card, tmp_path):
+@pytest.mark.parametrize("exploration", ["softmax:temperature=0.05", "ucb"])
+def test_other_ways_to_explore(exploration, card):
+    assert_same(*on_both(LAKE, f"expected-sarsa:exploration={exploration}", steps=9000, seeds=9))
+
+
+def test_with_libdevice_it_agrees_within_rounding_then_statistically(card, tmp_path):
+    world, agent = qt.world("max-bias"), "q-learning"
     ours, theirs = on_both(world, agent, steps=200, seeds=20)
     np.testing.assert_allclose(ours.q, theirs.q, rtol=1e-11, atol=1e-14)
     assert_assembles(card.programs[-1], tmp_path)

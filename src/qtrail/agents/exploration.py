@@ -49,15 +49,28 @@ def act_epsilon_greedy(agent: Tables, run: int, state: int, legal: Legal, rng: R
 
 
 @rule
-def act(agent: Tables, run: int, state: int, legal: Legal, rng: Record) -> int:
-    parameters, values = agent.parameters[run], agent.q[run, state]
-    if parameters["exploration"] == EPSILON_GREEDY:
-        return act_epsilon_greedy(agent, run, state, legal, rng)
-    if parameters["exploration"] == SOFTMAX:
-        action = softmax_choice(values, legal, parameters["temperature"], rng)
-    else:
-        action = ucb_choice(values, legal, agent.tries[run, state], parameters["confidence"], rng)
+def act_softmax(agent: Tables, run: int, state: int, legal: Legal, rng: Record) -> int:
+    action = softmax_choice(agent.q[run, state], legal, agent.parameters[run]["temperature"], rng)
     return np.uint32(action)  # type: ignore[return-value]
+
+
+@rule
+def act_ucb(agent: Tables, run: int, state: int, legal: Legal, rng: Record) -> int:
+    tries, confidence = agent.tries[run, state], agent.parameters[run]["confidence"]
+    action = ucb_choice(agent.q[run, state], legal, tries, confidence, rng)
+    return np.uint32(action)  # type: ignore[return-value]
+
+
+ACTS = dict(zip(EXPLORATIONS, (act_epsilon_greedy, act_softmax, act_ucb), strict=True))
+
+
+@rule
+def act(agent: Tables, run: int, state: int, legal: Legal, rng: Record) -> int:
+    if agent.parameters[run]["exploration"] == EPSILON_GREEDY:
+        return act_epsilon_greedy(agent, run, state, legal, rng)
+    if agent.parameters[run]["exploration"] == SOFTMAX:
+        return act_softmax(agent, run, state, legal, rng)
+    return act_ucb(agent, run, state, legal, rng)
 
 
 @rule

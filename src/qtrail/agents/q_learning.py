@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from qtrail.agents.choice import best_value
-from qtrail.agents.exploration import act_epsilon_greedy
+from qtrail.agents.exploration import ACTS
 from qtrail.agents.temporal_difference import (
     QTables,
     TemporalDifference,
-    act,
     end_episode,
     move_toward,
 )
@@ -42,5 +41,4 @@ class QLearning(TemporalDifference):
     @property
     def rules(self) -> AgentRules:  # type: ignore[override]
         # A step is so short that even asking how to explore would slow it.
-        choose = act_epsilon_greedy if self.exploration == "epsilon-greedy" else act
-        return AgentRules(choose, learn, end_episode)
+        return AgentRules(ACTS[self.exploration], learn, end_episode)

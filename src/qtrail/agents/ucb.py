@@ -2,53 +2,68 @@
 
 import math
 
+import numpy as np
+
+from qtrail.agents.shortcuts import inverse_root, is_counted, root_of_log
 from qtrail.core.agent import Legal
 from qtrail.core.arrays import Floats, Record
-from qtrail.core.compile import rule, subroutine
-from qtrail.core.rng import below
+from qtrail.core.compile import rule
+from qtrail.core.rng import _STRIDE, below
 
 
 @rule
-def _log_total(tries: Floats) -> float:
-    total = 0.0
-    for count in tries:
-        total += count
-    return math.log(max(total, 1.0))
+def _weight(legal: Legal, tries: Floats, confidence: float) -> float:
+    """confidence * sqrt(ln N(s))"""
+    total = tries[0]
+    for action in range(1, len(legal)):
+        total += tries[action]
+    return confidence * root_of_log(total) if is_counted(total) else 0.0
 
 
 @rule
-def _bound(value: float, tries: float, log_total: float, confidence: float) -> float:
+def _bound(value: float, tries: float, weight: float) -> float:
     """Q + confidence * sqrt(ln N(s) / N(s, a)). An untried action comes first."""
-    return value + confidence * math.sqrt(log_total / tries) if tries > 0 else math.inf
+    if not is_counted(tries):
+        return math.inf
+    return value + weight * inverse_root(tries)
 
 
-@subroutine
+@rule
 def ucb_choice(values: Floats, legal: Legal, tries: Floats, confidence: float, rng: Record) -> int:
     """Ties are broken at random, and the choice is added to `tries`."""
-    log_total, best, ties, choice = _log_total(tries), -math.inf, 0, 0
+    weight, best, choice = _weight(legal, tries, confidence), -math.inf, 0
+    ties = beaten = 0  # Ties with the best so far, and those of them that a later bound beat.
     for action in range(len(legal)):
         if legal[action]:
-            bound = _bound(values[action], tries[action], log_total, confidence)
-            if bound > best:
-                best, ties, choice = bound, 1, action
-            elif bound == best:
+            bound = _bound(values[action], tries[action], weight)
+            ties += bound == best
+            # Without a branch, which would be mispredicted.
+            beaten, choice = (
+                max(beaten, ties * (bound > best)),
+                max(choice, action * (bound > best)),
+            )
+            best = bound if bound > best else best
+    # Every tie uses up a draw, which is part of what a seed means. A beaten one need not be read.
+    rng["state"] += np.uint64(beaten) * _STRIDE
+    if ties > beaten:
+        ties = 0
+        for action in range(len(legal)):
+            if legal[action] and _bound(values[action], tries[action], weight) == best:
                 ties += 1
-                if below(rng, ties) == 0:
+                if ties > 1 and below(rng, ties) == 0:
                     choice = action
-    tries[choice] += 1
+    tries[np.uint32(choice)] += 1
     return choice
 
 
-@subroutine
+@rule
 def ucb_mean(values: Floats, legal: Legal, tries: Floats, confidence: float) -> float:
     """The expected value of `ucb_choice`."""
-    log_total, best, ties, total = _log_total(tries), -math.inf, 0, 0.0
+    weight, best, ties, total = _weight(legal, tries, confidence), -math.inf, 0, 0.0
     for action in range(len(legal)):
-        if legal[action]:
-            bound = _bound(values[action], tries[action], log_total, confidence)
-            if bound > best:
-                best, ties, total = bound, 0, 0.0
-            if bound == best:
-                ties += 1
-                total += values[action]
+        bound = _bound(values[action], tries[action], weight) if legal[action] else -math.inf
+        best = bound if bound > best else best
+    for action in range(len(legal)):
+        wins = legal[action] & (_bound(values[action], tries[action], weight) == best)
+        ties, total = ties + wins, total + values[action] * wins
     return total / ties

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCH := .venv-bench/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint outside bench clean
 
 demo: .venv/.installed
 	$(BIN)/qtrail compare
@@ -16,12 +16,18 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The programs that some tests need, and without which they are skipped.
+outside: .venv/.dev
+	.ci/browser
+	.ci/ros
+	.ci/gpu
+
 # All of them, or some: make bench ONLY="speed startup"
 bench: .venv-bench/.installed
 	$(BENCH)/python -m benchmarks $(ONLY)
 
 clean:
-	rm -rf .venv .venv-bench dist
+	rm -rf .venv .venv-* node_modules dist
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -108,6 +108,10 @@ def test_defaults_learn_real_environments(world, agent, steps, score):
     assert total >= score - 40
 
 
+def test_tiles_tell_every_state_of_a_list_apart():
+    assert qt.train("cliff", "tile-q", seeds=3).value.tolist() == [-13] * 3
+
+
 def test_the_best_policy_outlives_a_collapse():
     # A step size this large keeps wrecking the table, but some of the wrecks are good.
     world = random_world(1, states=8, gamma=0.9, step_limit=30)

@@ -1,5 +1,6 @@
 """What training returns: many runs side by side, and any one of them as a policy."""
 
+import math
 import operator
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -268,7 +269,8 @@ def mean_and_interval(name: str, samples: Any, lowest: Any, highest: Any) -> dic
         return {name: None, f"{name}_interval": None}
     mean, low, high = estimate(samples, lowest, highest)
     whole = samples.dtype.kind == "i" and mean.is_integer()
-    interval = None if low is None or low == high else [low, high]
+    is_rounding = low is None or high is None or math.isclose(low, high, rel_tol=1e-12)
+    interval = None if is_rounding else [low, high]
     return {name: int(mean) if whole else mean, f"{name}_interval": interval}
 
 

@@ -115,12 +115,12 @@ class TileQ(ExploringApproximator):
         is_flag = task.reader.is_flag
         fitting = round(_DEFAULT_CELLS ** (1 / max((~is_flag).sum(), 1)))
         tiles = self.tiles or min(max(fitting, 2), _MOST_DEFAULT_TILES)
-        return lay_out(task.reader.ranges, np.where(is_flag, 1, tiles))
+        return lay_out(task.reader.ranges, np.where(is_flag, 1, tiles), self.tilings)
 
     def layout(self, task: Task) -> dict[str, Table]:
         weights = self.tilings, self._lay_out(task)[1], task.n_actions
         return super().layout(task) | {
-            "axes": Table((task.reader.width,), AXIS),
+            "axes": Table((self.tilings, task.reader.width), AXIS),
             "parameters": Table((3, *weights), np.float32),
             "cells": Table((2, self.tilings), np.int64),
             "exam": Table((), EXAM),

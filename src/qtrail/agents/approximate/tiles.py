@@ -1,8 +1,8 @@
 """Tile coding (Sutton and Barto, section 9.5): overlapping grids, with weights for each cell.
 
-Each tiling is shifted by a different share of a cell along each input. A cell's number is its
-coordinates read as digits, modulo the cells that there is room for, so that with few inputs no two
-share weights and with many they are hashed.
+Each tiling is shifted by a different share of a cell along each input. A cell's number is a
+weighted sum of its coordinates. With few inputs those are read as digits, and no two cells share
+weights. With many, each tiling hashes them in its own way.
 """
 
 import math
@@ -15,44 +15,39 @@ from qtrail.core.arrays import Array, Floats, Ints, record
 from qtrail.core.compile import rule, subroutine
 from qtrail.core.errors import QtrailError
 from qtrail.core.function import QFunction
+from qtrail.core.rng import stream_states
 
-MOST_CELLS = 16_381  # In one tiling. A prime, so that every digit counts.
+MOST_CELLS = 16_381  # In one tiling. A prime, so that every coordinate counts in a hash.
 MOST_TILES = 1000
-AXIS = record(low=np.float64, scale=np.float64, tiles=np.float64, digit=np.int64)
+# How one tiling divides one input.
+AXIS = record(low=np.float64, scale=np.float64, tiles=np.float64, shift=np.float64, factor=np.int64)
 
 
-def lay_out(ranges: Floats, tiles: Ints) -> tuple[Array, int]:
-    """Each input's AXIS, and the cells in a tiling. A shifted grid needs one more on each axis."""
-    (low, high), axes, cells = ranges, np.zeros(len(tiles), AXIS), 1
+def lay_out(ranges: Floats, tiles: Ints, tilings: int) -> tuple[Array, int]:
+    """(tilings, inputs) of AXIS, and the cells in a tiling."""
+    (low, high), axes = ranges, np.zeros((tilings, len(tiles)), AXIS)
     axes["low"], axes["tiles"] = low, tiles
     axes["scale"] = tiles / np.where(high > low, high - low, 1)
-    for axis, count in zip(axes, tiles.tolist(), strict=True):
-        axis["digit"] = cells % MOST_CELLS
-        cells *= count + 1
+    # Odd multiples keep the grids from lining up along the diagonal.
+    axes["shift"] = np.outer(range(tilings), range(1, 2 * len(tiles), 2)) % tilings / tilings
+    sizes = tiles.astype(np.int64) + 1  # A shifted grid needs one more.
+    if (cells := math.prod(sizes.tolist())) <= MOST_CELLS:
+        axes["factor"] = np.cumprod(sizes) // sizes
+    else:
+        scattered = stream_states(np.arange(axes.size), 0).reshape(axes.shape)
+        axes["factor"] = scattered % np.uint64(MOST_CELLS - 1) + np.uint64(1)
     return axes, min(cells, MOST_CELLS)
-
-
-def shifts(tilings: int, width: int) -> Floats:
-    """(tilings, inputs), in cells."""
-    return np.array([[shift(t, tilings, axis) for axis in range(width)] for t in range(tilings)])
-
-
-@rule
-def shift(tiling: int, tilings: int, axis: int) -> float:
-    """Odd multiples, which keep the grids from lining up along the diagonal."""
-    return tiling * (2 * axis + 1) % tilings / tilings
 
 
 @subroutine
 def find_cells(axes: Array, inputs: Array, room: int, cells: Ints) -> None:
     """The cell of each tiling that holds the inputs. Those past a bound count as on it."""
-    cells[:] = 0
-    for index, axis in enumerate(axes):
-        place = min(max((inputs[index] - axis["low"]) * axis["scale"], 0.0), axis["tiles"])
-        for tiling in range(len(cells)):
-            cells[tiling] += math.floor(place + shift(tiling, len(cells), index)) * axis["digit"]
     for tiling in range(len(cells)):
-        cells[tiling] %= room
+        cell = 0
+        for index, axis in enumerate(axes[tiling]):
+            place = min(max((inputs[index] - axis["low"]) * axis["scale"], 0.0), axis["tiles"])
+            cell += int(place + axis["shift"]) * axis["factor"]
+        cells[tiling] = cell if 0 <= cell < room else cell % room
 
 
 @subroutine
@@ -87,7 +82,7 @@ class Tiles(QFunction):
         weights = self.weights
         if not (
             self.axes.dtype == AXIS
-            and self.axes.shape == (self.width,)
+            and self.axes.shape == (len(weights), self.width)
             and weights.dtype == np.float32
             and weights.shape[2:] == (self.n_actions,)
             and weights.size

@@ -7,7 +7,6 @@ import numpy as np
 from qtrail.agents.approximate import Network, Tiles
 from qtrail.agents.approximate.layers import LEAK
 from qtrail.agents.approximate.network import FARTHEST, normalisation
-from qtrail.agents.approximate.tiles import shifts
 from qtrail.core.arrays import Floats, Ints
 from qtrail.core.function import QFunction
 from qtrail.core.world import World
@@ -57,12 +56,11 @@ def _network(graph: Graph, network: Network, row: str) -> str:
 
 def _tiles(graph: Graph, tiles: Tiles, row: str) -> str:
     axes, (tilings, room, _) = tiles.axes, tiles.weights.shape
-    place = graph("Mul", graph("Sub", graph.cast(row, np.float64), axes["low"]), axes["scale"])
-    place = graph("Unsqueeze", graph("Min", graph("Max", place, 0.0), axes["tiles"]), [1])
-    digits = graph.cast(graph("Add", place, shifts(tilings, tiles.width)), np.int64)
-    cells = graph(
-        "Mod", graph("ReduceSum", graph("Mul", digits, axes["digit"]), [2], keepdims=0), room
-    )
+    inputs = graph("Unsqueeze", graph.cast(row, np.float64), [1])
+    place = graph("Mul", graph("Sub", inputs, axes["low"]), axes["scale"])
+    place = graph("Add", graph("Min", graph("Max", place, 0.0), axes["tiles"]), axes["shift"])
+    terms = graph("Mul", graph.cast(place, np.int64), axes["factor"])
+    cells = graph("Mod", graph("ReduceSum", terms, [2], keepdims=0), room)
     rows = graph("Add", cells, np.arange(tilings) * room)
     weights = graph("Gather", tiles.weights.reshape(-1, tiles.n_actions), rows)
     return graph("ReduceSum", weights, [1], keepdims=0)

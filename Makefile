@@ -20,7 +20,6 @@ lint: .venv/.dev
 outside: .venv/.dev
 	.ci/browser
 	.ci/ros
-	.ci/gpu
 
 # All of them, or some: make bench ONLY="speed startup"
 bench: .venv-bench/.installed

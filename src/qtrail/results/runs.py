@@ -19,6 +19,7 @@ from qtrail.results.explanation import Explanation
 from qtrail.results.policy import Policy, greedy_policy, shortfall, uniform_chances
 from qtrail.results.shown import Shown
 from qtrail.results.solution import best_success, quick_best_success
+from qtrail.solvers.many_policies import start_values
 from qtrail.solvers.optimal import optimal_value
 from qtrail.solvers.policy_value import start_value
 from qtrail.stats.intervals import estimate
@@ -131,8 +132,11 @@ class Runs(Shown):
         if not self.agent.greedy:
             chances = uniform_chances(self.world)
             return self._per_model(lambda model: start_value(model, chances, self.gamma))
-        judged = zip(self._models, self.policy, strict=True)
-        return np.array([start_value(model, policy, self.gamma) for model, policy in judged])
+        values = np.empty(len(self))
+        for model in set(self._models):
+            runs = np.array([each is model for each in self._models])
+            values[runs] = start_values(model, self.policy[runs], self.gamma)
+        return values
 
     @cached_property
     def _models(self) -> list[Model]:

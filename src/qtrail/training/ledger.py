@@ -82,5 +82,8 @@ def _mark_curve(run: Record, curve: Array) -> None:
         curve[index]["total_return"] = run["total_return"]
     else:  # Full: keep every second point.
         for kept in range(len(curve) // 2):
-            curve[kept] = curve[2 * kept + 1]
+            point = curve[2 * kept + 1]  # Copied whole, a GPU would move it a byte at a time.
+            curve[kept]["steps"] = point["steps"]
+            curve[kept]["successes"] = point["successes"]
+            curve[kept]["total_return"] = point["total_return"]
         run["stride"] *= 2

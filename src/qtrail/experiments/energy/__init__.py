@@ -13,7 +13,6 @@ from qtrail.experiments.energy.meter import (
     Meter,
     SensingMeter,
     assumption,
-    estimate_energy,
 )
 from qtrail.experiments.energy.wattmeter import Wattmeter
 from qtrail.training.devices import CPU
@@ -24,7 +23,6 @@ __all__ = [
     "Energy",
     "Meter",
     "assumption",
-    "estimate_energy",
     "open_meter",
 ]
 

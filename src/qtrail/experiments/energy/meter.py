@@ -83,13 +83,6 @@ def assumption(watts: float) -> str:
     )
 
 
-def estimate_energy(cpu_seconds: float, seconds: float, watts: float) -> dict[str, Any]:
-    """The main figures for work that was timed earlier, or elsewhere."""
-    figures = Energy(ESTIMATE, assumption(watts), 0, seconds, cpu_seconds, watts).figures()
-    keys = "cpu_seconds", "power_watts", "energy_joules", "energy_source"
-    return {key: figures[key] for key in keys}
-
-
 class Estimator(Meter):
     """CPU time at an assumed power for a busy core, or with none no figure."""
 

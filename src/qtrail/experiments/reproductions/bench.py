@@ -10,7 +10,6 @@ from qtrail.core.arrays import Array, Floats
 from qtrail.core.errors import TrainingError
 from qtrail.core.world import World
 from qtrail.results.runs import Runs
-from qtrail.solvers.policy_value import start_value
 from qtrail.training.batch import Batch
 from qtrail.training.curves import Curve
 from qtrail.training.driver import Driver
@@ -19,11 +18,7 @@ EXACT_VALUE = "Exact value of the greedy policy"
 
 
 def policy_values(runs: Runs) -> Floats:
-    """`runs.value`, solving each distinct policy once."""
-    distinct, which = np.unique(runs.policy, axis=0, return_inverse=True)
-    model = runs.world.require_model()
-    values = np.array([start_value(model, policy, runs.gamma) for policy in distinct])
-    return values[which.ravel()]
+    return np.asarray(runs.value)
 
 
 @dataclass(frozen=True)

@@ -161,7 +161,7 @@ def test_masks_are_obeyed_live():
     env = Masked(spaces.Box(0, 1, (1,)), np.zeros((3, 1), np.float32), spaces.Discrete(3))
     model = qt.train(qt.world(env, action_mask=True), "dqn", steps=600)[0]
     assert set(env.actions) == {0, 1, 2}
-    assert [model.act([0], mask) for mask in np.eye(3)] == [0, 1, 2]
+    assert [model.act([0], mask=mask) for mask in np.eye(3)] == [0, 1, 2]
 
 
 @pytest.mark.parametrize("shape", [(84, 84, 3), (32, 32)])

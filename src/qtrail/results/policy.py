@@ -88,7 +88,7 @@ class Policy(Shown):
             return None
         return float(shortfall(np.array(self.value), self.optimum))
 
-    def act(self, observation: Any, mask: Any = None) -> Any:
+    def act(self, observation: Any, *, mask: Any = None) -> Any:
         """The action for an observation, among those that `mask` allows. Nothing is learned."""
         if mask is not None or self.function is not None:
             return self.world.actions.value(self._best(self.q_at(observation), mask))

@@ -36,10 +36,14 @@ class Solution(Policy):
     def optimum(self) -> float:
         return self.value
 
-    def act(self, observation: Any, step: int = 0) -> Any:
+    def act(self, observation: Any, step: int = 0, *, mask: Any = None) -> Any:
         """The best action. With a horizon it depends on `step`, the steps taken so far."""
         if self.plan is None or self.horizon is None:
-            return super().act(observation)
+            return super().act(observation, mask=mask)
+        if mask is not None:
+            raise QtrailError(
+                "A plan for a horizon has one action for each step, and takes no mask."
+            )
         left = self.horizon - Spec("step", int, low=0, high=self.horizon - 1).check(step)
         state = self.world.states.index(observation)
         return self._action(state, self.plan[min(left, len(self.plan)) - 1, state])

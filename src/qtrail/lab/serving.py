@@ -1,9 +1,11 @@
 """Listening on this machine, or on its local network."""
 
 import ipaddress
+import json
 import os
 import secrets
 import socket
+import threading
 from dataclasses import dataclass
 
 import psutil
@@ -13,7 +15,9 @@ from qtrail.core.compile import compiling
 from qtrail.core.errors import QtrailError
 from qtrail.lab import limits
 from qtrail.lab.compiling import Compiler
+from qtrail.lab.desk import IsCompiled
 from qtrail.lab.server import LOOPBACK, application
+from qtrail.lab.session import Session
 
 DEFAULT_PORT = 8765
 
@@ -30,6 +34,7 @@ class Listener:
     def server(self) -> uvicorn.Server:
         """Give `run` this listener's socket."""
         is_compiled = Compiler().is_ready if compiling() else None
+        threading.Thread(target=_warm_up, args=[is_compiled], daemon=True).start()
         config = uvicorn.Config(
             application((*LOOPBACK, *self.network), self.token, is_compiled),
             log_level="warning",
@@ -38,6 +43,13 @@ class Listener:
             timeout_graceful_shutdown=1,
         )
         return uvicorn.Server(config)
+
+
+def _warm_up(is_compiled: IsCompiled | None) -> None:
+    """Visit both screens, so that what they need is loaded or compiling before anyone comes."""
+    session = Session(is_compiled)
+    for tab in ("lab", "race"):
+        session.answer(json.dumps({"op": "tab", "tab": tab}))
 
 
 def listen(port: int | None, phone: bool) -> Listener:

@@ -93,27 +93,22 @@ class Session:
     def _hello(self, request: dict[str, Any]) -> str | None:
         """A page has come, or with `resume` come back. It is sent everything."""
         self._sent, self._drawn = {}, []
-        is_new, resumes = not self._desks, bool(request.get("resume"))
-        if _text(request, "link") and (is_new or not resumes):
+        link, resumes = _text(request, "link"), bool(request.get("resume"))
+        if not self._desks:
             self._follow_link(request)
-        return (
-            "The lab had lost this session, so learning starts again."
-            if is_new and resumes
-            else None
-        )
+            return "The lab had lost this session, so learning starts again." if resumes else None
+        if not resumes and link not in ("", self.desk.setup.link):  # Else the page was reloaded.
+            self._follow_link(request)
+        return None
 
     def _follow_link(self, request: dict[str, Any]) -> None:
         try:
             values = from_link(_text(request, "link") or CORRIDOR)
-            if self._desks and values == self.desk.setup.values:
-                return
-            setup = Setup.of({"world": "corridor"} | values)
-            tab = "race" if len(setup.agents) > 1 else "lab"
-            if tab not in self._desks or self._desks[tab].setup.values != setup.values:
-                self._desks[tab] = Desk(setup, self._is_compiled)
+            desk = Desk(Setup.of({"world": "corridor"} | values), self._is_compiled)
         except QtrailError as error:
             raise QtrailError(f"This link is broken. {error}") from None
-        self._tab = tab
+        self._tab = "race" if len(desk.pupils) > 1 else "lab"
+        self._desks[self._tab] = desk
 
     def _switch_tab(self, request: dict[str, Any]) -> None:
         self._tab = Spec("tab", str, choices=tuple(_FIRST_LINKS)).check(request.get("tab"))

@@ -37,11 +37,11 @@ class Setup:
     @classmethod
     def of(cls, values: Values) -> Self:
         """Only names in the catalogs are known, so no value can be a path or a module."""
+        values = values | {"agent": values.get("agent", "q-learning")}
         for key in values:
             owner, dot, _ = key.partition(".")
             if not (owner in _OWNERS and owner in values if dot else key in _KEYS):
                 raise unknown_name("part of the link", key, _KEYS)
-        values = {"agent": "q-learning"} | values
         _check_length(to_link(values))
         roles = [role for role in ROLES if role in values]
         budgets = (values.get(f"{role}_episodes") for role in roles)

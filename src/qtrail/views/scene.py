@@ -13,11 +13,12 @@ from qtrail.core.spaces import Coordinates, Space
 from qtrail.core.world import World
 from qtrail.training.rollout import Episode
 from qtrail.views.board import reachable
+from qtrail.worlds.cliff import Cliff
 from qtrail.worlds.windy import WIND, Windy
 
 MOST_NODES = 24
 _GROUNDS = {"frozen-lake": "ice", "FrozenLake": "ice", "deep-sea": "water", "river-swim": "water"}
-_LAYOUT_ROUNDS = 200
+_LAYOUT_STARTS, _LAYOUT_ROUNDS = 8, 100
 
 
 def packed(numbers: ArrayLike) -> str:
@@ -58,6 +59,8 @@ def _state_name(states: Space, index: int) -> str:
 
 def _board(board: Board, name: str) -> dict[str, Any]:
     tiles, layer_names = board.written_out()
+    if name == Cliff.name:  # Its board writes them small, as it does any tile that ends nothing.
+        tiles = np.where(tiles == "c", "C", tiles)
     return {
         "states": board.states,
         "tiles": [["".join(row) for row in layer] for layer in tiles.tolist()],
@@ -94,13 +97,13 @@ def _spread_out(joined: Bools) -> Floats:
     for middle in range(size):
         hops = np.minimum(hops, hops[:, [middle]] + hops[middle])
     hops[np.isinf(hops)] = hops[np.isfinite(hops)].max() + 1
-    angles = 2 * np.pi * np.arange(size) / size
-    places = np.c_[np.cos(angles), np.sin(angles)]
+    # One start can end in a tangle, so take the best of several.
+    tries = np.random.default_rng(0).normal(size=(_LAYOUT_STARTS, size, 2))
     for _ in range(_LAYOUT_ROUNDS):
-        apart = places[:, None] - places
-        lengths = np.maximum(np.hypot(*apart.T), 1e-9)
-        places = (apart * (hops / lengths)[..., None]).mean(axis=1)
-    x, y = places.T
+        apart = tries[:, :, None] - tries[:, None]
+        lengths = np.maximum(np.linalg.norm(apart, axis=-1), 1e-9)
+        tries = (apart * (hops / lengths)[..., None]).mean(axis=2)
+    x, y = tries[np.square(lengths - hops).sum(axis=(1, 2)).round(3).argmin()].T
     turn = np.arctan2(2 * x @ y, x @ x - y @ y) / 2
     cos, sin = np.cos(turn), np.sin(turn)
     return np.column_stack([x * cos + y * sin, y * cos - x * sin]).round(3)

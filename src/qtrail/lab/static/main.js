@@ -23,6 +23,7 @@ const controls = new Controls(parts, (changes) => {
 });
 const chart = new Chart(parts);
 let linkTimer = 0;
+let linkShownAt = -Infinity;
 
 /** @param {Record<string, unknown>} request */
 async function change(request) {
@@ -40,7 +41,9 @@ function show({ error, parts: news }) {
   if (news.setup) {
     // Browsers refuse more than a few changes of address a second, and a slider makes many.
     clearTimeout(linkTimer);
-    linkTimer = setTimeout(() => history.replaceState(null, "", `#${parts.setup.link}`), 150);
+    const wait = linkShownAt + 400 - performance.now();
+    if (wait > 0) linkTimer = setTimeout(showLink, wait);
+    else showLink();
     showLesson(parts);
     offerDownloads(client, parts);
     for (const id of ["train", "step", "run"]) set(byId(id), { disabled: parts.setup.plays_only });
@@ -52,6 +55,11 @@ function show({ error, parts: news }) {
   controls.show();
   showFigures(parts);
   chart.show();
+}
+
+function showLink() {
+  linkShownAt = performance.now();
+  history.replaceState(null, "", `#${parts.setup.link}`);
 }
 
 function awaitCompiler() {
@@ -74,7 +82,7 @@ async function go(request) {
   theatre.clearStep();
   await client.ask(request);
   showScreen(parts.tab);
-  history.replaceState(null, "", `#${parts.setup.link}`);
+  showLink();
   scrollTo({ top: 0, behavior: "instant" });
 }
 

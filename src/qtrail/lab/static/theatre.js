@@ -13,6 +13,11 @@ import { rowOf } from "./values.js";
 
 /** @type {Record<string, string>} */
 const TILE_NAMES = { F: "Floor", H: "Hole", "#": "Wall", S: "Start", G: "Goal", M: "Mine", P: "Power" };
+const KEYS = {
+  "show-exact": "The second, green figures are the exact values, and small pointers the best moves.",
+  "show-connections": "Lines are the Brain’s connections. They thicken with permanence.",
+  "show-brushes": "Drag on the map to paint it.",
+};
 const HINT = "Press Step to see an update with its numbers. Tap a cell to inspect it.";
 
 /** @param {string} id */
@@ -136,6 +141,9 @@ export class Theatre {
       });
       sheet.show();
     }
+    const keys = Object.entries(KEYS).flatMap(([id, text]) => (isOn(id) ? [text] : []));
+    byId("key").hidden = !keys.length;
+    write(byId("key"), keys.join(" "));
     byId("layers").hidden = (scene.board?.layers.length ?? 0) < 2;
     write(byId("layer-name"), scene.board?.layers[this.#seats[0].stage.layer] ?? "");
     this.#inspect();

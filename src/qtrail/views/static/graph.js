@@ -4,7 +4,7 @@
 import { brief, set, svg, write } from "./dom.js";
 import { heat, preferredOf, rowOf, scaleOf, valueOf } from "./values.js";
 
-const HOP = 200;
+const HOP = 215;
 const RADIUS = 42;
 
 /** @param {number[]} from @param {number} angle @param {number} length */
@@ -57,17 +57,18 @@ export class GraphPicture {
   #arrow(from, to) {
     const [start, end] = [this.places[from], this.places[to]];
     const loops = from === to;
-    const angle = loops ? Math.atan2(start[1], start[0]) : Math.atan2(end[1] - start[1], end[0] - start[0]);
+    // A loop goes on the outer side, and never on top, where the robot stands.
+    const angle = loops ? Math.atan2(Math.max(start[1], 0), start[0]) : Math.atan2(end[1] - start[1], end[0] - start[0]);
     const length = Math.hypot(end[0] - start[0], end[1] - start[1]);
     const [out, back] = loops ? [angle + 0.5, angle - 0.5] : [angle + 0.3, angle + Math.PI - 0.3];
     const reach = loops ? 105 : length * 0.42;
     const tip = toward(end, back, RADIUS + 3);
     const points = [toward(start, out, reach), toward(end, back, reach), toward(end, back, RADIUS + 14)];
-    const beside = toward(toward(start, angle, length / 2), angle + Math.PI / 2, 48);
-    const [x, y] = loops ? toward(start, angle, 112) : beside;
-    this.extent.push([x - 30, y - 16], [x + 30, y + 36]);
+    const beside = toward(toward(start, angle, length / 2), angle + Math.PI / 2, 46);
+    const [x, y] = loops ? toward(start, angle, 118) : beside;
+    this.extent.push([x - 30, y - 26], [x + 30, y + 26]);
     const label = svg("text", { x, y, class: "worth" });
-    const exact = svg("text", { x, y: y + 20, class: "worth exact" });
+    const exact = svg("text", { x, y: y + 11, class: "worth exact" });
     const element = svg(
       "g",
       {},
@@ -101,6 +102,7 @@ export class GraphPicture {
       const changed = view.changed.some(([state, action]) => state === from && actions.includes(action));
       set(element, { class: `door${chosen ? " chosen" : ""}${changed ? " changed" : ""}` });
       write(label, best(view.q));
+      set(label, { dy: view.exact ? -10 : 0 });
       write(exact, view.exact ? best(view.exact) : "");
     }
   }

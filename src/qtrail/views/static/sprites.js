@@ -25,7 +25,7 @@ const SPRITES = {
   G: `<ellipse cx="-13" cy="29" rx="14" ry="4" class="shadow"/><path d="M-14-29V28" class="pole"/>
     <path d="M-12-28q10-6 20 0t20 0V1q-10 6-20 0t-20 0Z" fill="#009e73"/>
     <path d="m8-22 2.4 5.4 5.8.6-4.3 3.9 1.2 5.7L8-9.3 2.9-6.4l1.2-5.7-4.3-3.9 5.8-.6Z" fill="#fff"/>`,
-  S: `<circle r="31" class="pad"/>`,
+  S: `<circle r="24" class="pad"/>`,
   "#": `<rect x="-48" y="-48" width="96" height="96" rx="10" class="wall"/>
     <path d="M-48-16H48M-48 16H48M0-48V-16M-22-16V16M24-16V16M0 16V48" class="mortar"/>`,
   C: `<rect x="-48" y="-48" width="96" height="96" rx="10" fill="#2a1d33"/>

@@ -1,0 +1,99 @@
+"""Models in and out of a session."""
+
+import base64
+import json
+import zipfile
+
+import numpy as np
+import pytest
+
+import qtrail as qt
+from qtrail.lab import limits
+
+
+def as_text(path):
+    return base64.b64encode(path.read_bytes()).decode()
+
+
+def downloaded(page, path):
+    path.write_bytes(base64.b64decode(page.ask("download")))
+    return path
+
+
+def rewritten(path, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    change(header := json.loads(members["qtrail.json"]))
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in (members | {"qtrail.json": json.dumps(header)}).items():
+            archive.writestr(name, content)
+    return as_text(path)
+
+
+@pytest.mark.parametrize("world", ["frozen-lake&world.map=SFH/FFG", "blocking-maze", "gem-field"])
+def test_a_downloaded_model_goes_on_as_if_it_had_never_left(visit, tmp_path, world):
+    first, second = visit(f"world={world}&agent=q-learning&agent.alpha=0.3&seed=4"), visit()
+    first.ask("advance", steps=150)
+    second.ask("open", model=as_text(downloaded(first, tmp_path / "one")))
+    assert second.parts["setup"]["values"].items() >= first.parts["setup"]["values"].items()
+    for page in (first, second):
+        page.ask("advance", steps=150)
+    one, other = (qt.load(downloaded(page, tmp_path / "two")) for page in (first, second))
+    assert one.run.steps == other.run.steps == 300
+    assert np.array_equal(one.q, other.q)
+
+
+def test_tables_that_hold_indices_only_play(visit, tmp_path):
+    first, second = visit("world=corridor&agent=dyna-q"), visit()
+    first.ask("advance", steps=200)
+    second.ask("open", model=as_text(downloaded(first, tmp_path / "model")))
+    assert np.array_equal(first.q(), second.q())
+    assert second.ask("animate")[0]["succeeded"]
+    assert "learns no more" in second.send("advance", steps=1)["error"]
+    second.ask("init")
+    second.ask("advance", steps=1)
+
+
+def test_a_users_own_table_opens_as_a_graph_and_can_be_learned(visit, tmp_path):
+    best, page = qt.solve("tests/data/maintenance.csv", gamma=0.95), visit()
+    best.save(path := tmp_path / "model")
+    page.ask("open", model=as_text(path))
+    (scene,) = page.parts["scenes"]
+    assert "très usé" in scene["states"]
+    assert len(scene["graph"]["places"]) == 4
+    assert page.figures["value"] == pytest.approx(1372.7397)
+    page.set({"agent": "sarsa"})
+    page.ask("advance", steps=10)
+    assert page.parts["scenes"] == [scene]
+
+
+def test_a_file_that_cannot_be_opened_says_why_and_changes_nothing(visit, tmp_path):
+    page = visit("world=blocking-maze")
+    page.ask("advance", steps=10)
+    good = downloaded(page, tmp_path / "good").read_bytes()
+
+    def altered(change):
+        (path := tmp_path / "altered").write_bytes(good)
+        return rewritten(path, lambda header: change(header["world"]))
+
+    qt.fit("tests/data/deliveries-log.csv", gamma=0.9).save(fitted := tmp_path / "fitted")
+    qt.solve(qt.world("frozen-lake", size=50)).save(large := tmp_path / "large")
+    with zipfile.ZipFile(swollen := tmp_path / "swollen", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("qtrail.json", "{}")
+        archive.writestr("0.npy", bytes(limits.MOST_TABLE_BYTES + 1))
+    huge = {"name": "gem-grid", "options": {"size": 1000}}
+    for model, cause in (
+        (base64.b64encode(b"state,action").decode(), "That file is not a qtrail model"),
+        ("", "That file is not a qtrail model"),
+        (base64.b64encode(good[:-50]).decode(), "That file is damaged"),
+        ("é", "did not arrive whole"),
+        ("A" * limits.MOST_REQUEST, "up to 8 MB"),
+        (as_text(fitted), "cannot run"),
+        (as_text(large), "at most 2,048 states"),
+        (as_text(swollen), "unpacks to more"),
+        (altered(lambda world: world.update(huge)), "size is at most"),
+        (altered(lambda world: world.update(name="CartPole-v1")), "cannot run"),
+    ):
+        reply = page.send("open", model=model)
+        assert cause in reply["error"]
+        assert reply["parts"] == {}

@@ -1,0 +1,124 @@
+"""The lab with no server: the exported site under Pyodide, and a policy as one page."""
+
+import base64
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+from starlette.applications import Starlette
+from starlette.routing import Mount
+from starlette.staticfiles import StaticFiles
+from typer.testing import CliRunner
+
+import qtrail as qt
+from qtrail.cli.main import app
+from qtrail.lab.site import export_site
+from qtrail.results.player import write_player
+
+PATH = "class/lab"
+
+
+@pytest.fixture(scope="module")
+def host(require, tmp_path_factory):
+    """A plain file server, with the site below a path."""
+    require("npm", "Install it with .ci/browser.")
+    folder = tmp_path_factory.mktemp("host")
+    done = CliRunner().invoke(app, ["lab", "--export", str(folder / PATH)])
+    assert done.exit_code == 0, done.exception
+    return Starlette(routes=[Mount("/", StaticFiles(directory=folder, html=True))])
+
+
+@pytest.fixture(scope="module")
+def network():
+    return qt.train(qt.world("gem-field", size=6), "neural-q", steps=30_000, threads=1)[0]
+
+
+def train(page, presses):
+    for done in range(1, presses + 1):
+        page.get_by_role("button", name="Train").tap()
+        expect(page.locator('[data-figure="Steps"]')).to_have_text(f"{100 * done:,}")
+
+
+def test_offline_the_site_reloads_and_trains_as_the_compiled_engine_does(host, serve, open_page):
+    with serve(host) as (address, _):
+        page = open_page(f"{address}{PATH}/")
+        expect(page.locator("#offline")).to_contain_text("ready to work offline")
+        problems = page.context.new_cdp_session(page).send("Page.getInstallabilityErrors")
+        assert {each["errorId"] for each in problems["installabilityErrors"]} <= {"in-incognito"}
+    page.context.set_offline(True)
+    page.reload()
+    train(page, 12)
+    expect(page.locator('[data-figure="Mean return"]')).to_have_text("2.5")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download").tap()
+    agent = qt.agent("q-learning", alpha=0.1, epsilon=0.4)
+    on_the_phone = qt.load(download.value.path())
+    assert np.array_equal(on_the_phone.q, qt.train("corridor", agent, steps=1200).q[0])
+    resumed = qt.train("corridor", on_the_phone, steps=800)
+    assert np.array_equal(resumed.q, qt.train("corridor", agent, steps=2000).q)
+
+
+def test_over_plain_http_it_trains_and_runs_a_network_from_a_pc(
+    host, serve, open_page, network, tmp_path
+):
+    network.save(model := tmp_path / "field.qtrail")
+    with serve(host) as (address, _):
+        page = open_page(f"{address.replace('127.0.0.1', 'plain.test')}{PATH}/#world=minefield")
+        train(page, 1)
+        expect(page.locator("#offline")).to_contain_text("only over HTTPS")
+        page.locator("#file").set_input_files(model)
+        expect(page.locator('[data-figure="Steps"]')).to_have_text("30,000")
+        page.get_by_label("Speed").fill("6")
+        page.get_by_role("button", name="Animate").tap()
+        steps = len(qt.play(network, seed=1).episode.steps)
+        expect(page.locator("figcaption")).to_contain_text(f" after {steps} step")
+
+
+def test_the_export_spares_other_files_and_names_a_missing_client(tmp_path, monkeypatch):
+    (own := tmp_path / "index.html").write_text("mine")
+    with pytest.raises(qt.QtrailError, match="holds other things"):
+        export_site(tmp_path)
+    assert own.read_text() == "mine"
+    monkeypatch.setattr(shutil, "which", lambda name: None)
+    with pytest.raises(qt.QtrailError, match=r"Install Node\.js"):
+        export_site(tmp_path / "site")
+    assert not (tmp_path / "site").exists()
+
+
+def recording(path):
+    return json.loads(re.search(r'id="recording">(.*?)</script>', path.read_text("utf-8"))[1])
+
+
+def test_a_networks_page_shows_the_values_that_it_acted_on(network, open_page, tmp_path):
+    write_player(network, path := tmp_path / "policy.html")
+    takes = recording(path)
+    assert len({str(take["scene"]["board"]["tiles"]) for take in takes}) == 20
+    for take in takes:
+        q = np.frombuffer(base64.b64decode(take["q"])).reshape(36, 4)
+        steps = take["films"][0]["steps"]
+        assert [step["action"] for step in steps] == [q[step["state"]].argmax() for step in steps]
+    page = open_page(path.as_uri(), offline=True)
+    page.get_by_label("Speed").fill("15")
+    expect(page.locator("#episode")).to_have_text("Episode 2 of 20")
+    assert page.evaluate("performance.getEntriesByType('resource').length") == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_a_pages_labels_stay_text(open_page, tmp_path):
+    label = "</script><img src=x>"
+    (table := tmp_path / "<b>.csv").write_text(
+        f"state,action,next_state,probability,reward\n{label},{label},end,1,7\n"
+    )
+    write_player(qt.solve(table), path := tmp_path / "policy.html")
+    page = open_page(path.as_uri(), "desktop")
+    expect(page.locator("#where")).to_contain_text(label)
+    expect(page.locator("#caption")).to_have_text("Ended after 1 step. Return 7.")
+    expect(page.locator("img, b")).to_have_count(0)
+
+
+def test_a_policy_without_its_world_gets_no_page(tmp_path):
+    with pytest.raises(qt.QtrailError, match="qtrail play"):
+        write_player(qt.fit("tests/data/deliveries-log.csv", gamma=0.9), tmp_path / "policy.html")

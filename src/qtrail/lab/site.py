@@ -1,8 +1,8 @@
 """The lab as a static site, which runs this package's own Python under Pyodide."""
 
 import hashlib
-import io
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -15,6 +15,7 @@ import qtrail
 from qtrail.core.errors import QtrailError
 from qtrail.files.writing import replacing
 from qtrail.lab.assets import manifest, page_files
+from qtrail.lab.precompile import zipped
 
 PYODIDE = "pyodide@314.0.8"
 NUMPY = "numpy==2.6.0"
@@ -26,19 +27,27 @@ _RUNTIME = (
     "pyodide-lock.json",
     "python_stdlib.zip",
 )
-_CONTENTS = "site.json"
+_UNUSED = re.compile(r"/(tests|include|f2py|_examples)/|\.(pyi|pxd|a)$")
+_PACKAGES, _CONTENTS = "qtrail.zip", "site.json"
+_PRECOMPILE = """
+import { readFileSync } from "node:fs";
+import { loadPyodide } from "./pyodide.mjs";
+const python = await loadPyodide();
+python.unpackArchive(new Uint8Array(readFileSync("qtrail.zip")), "zip");
+python.mountNodeFS("/site", process.cwd());
+python.runPython("from qtrail.lab.precompile import precompile; precompile('/site')");
+"""
 _STATIC_HEAD = '<link rel="manifest" href="manifest.json">'
 
 
 def export_site(folder: Path) -> int:
     """Write the site, and return its size in bytes. Only an earlier export is written over."""
-    is_ours = (folder / _CONTENTS).is_file() and (folder / "qtrail.zip").is_file()
+    is_ours = (folder / _CONTENTS).is_file() and (folder / _PACKAGES).is_file()
     if folder.exists() and not is_ours and not (folder.is_dir() and _is_blank(folder)):
         raise QtrailError(f"{folder} holds other things. Give a new or an empty folder.")
-    files = page_files() | fetch_runtime() | {"qtrail.zip": _package(), "manifest.json": manifest()}
+    files = page_files() | _python_files() | {"manifest.json": manifest()}
     files["index.html"] = files["index.html"].replace(b"<!-- site -->", _STATIC_HEAD.encode())
-    wheel = next(name for name in files if name.endswith(".whl"))
-    files[_CONTENTS] = json.dumps({"wheel": wheel, "files": [*files, _CONTENTS]}).encode()
+    files[_CONTENTS] = json.dumps({"files": [*files, _CONTENTS]}).encode()
     # A browser installs a service worker again only when its text changes.
     version = hashlib.sha256(b"".join(files.values())).hexdigest()[:16]
     files["offline.js"] = files["offline.js"].replace(b"{version}", version.encode())
@@ -57,35 +66,48 @@ def _is_blank(folder: Path) -> bool:
     return all(path.name.startswith(".") for path in folder.iterdir())
 
 
-def fetch_runtime() -> dict[str, bytes]:
-    """Pyodide through npm and NumPy through pip, each of which keeps its own cache."""
-    if (npm := shutil.which("npm")) is None:
-        raise QtrailError("The export fetches Pyodide with npm. Install Node.js, which has it.")
+def fetch_runtime() -> tuple[dict[str, bytes], dict[str, bytes]]:
+    """Pyodide's files through npm, and NumPy's through pip. Each client keeps its own cache."""
+    npm = _program("npm")
     pip = sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary", ":all:"
     with TemporaryDirectory() as name:
         folder = Path(name)
-        _fetch(PYODIDE, [npm, "pack", "--prefer-offline", "--loglevel=error", PYODIDE], folder)
-        _fetch(NUMPY, [*pip, "--disable-pip-version-check", *_WHEEL_TARGET, NUMPY], folder)
+        _run([npm, "pack", "--prefer-offline", PYODIDE], folder, f"Could not fetch {PYODIDE}")
+        _run([*pip, *_WHEEL_TARGET, NUMPY], folder, f"Could not fetch {NUMPY}")
         with tarfile.open(next(folder.glob("*.tgz"))) as archive:
             members = {each: archive.extractfile(f"package/{each}") for each in _RUNTIME}
-            files = {each: member.read() for each, member in members.items() if member}
-        return files | {wheel.name: wheel.read_bytes() for wheel in folder.glob("*.whl")}
+            pyodide = {each: member.read() for each, member in members.items() if member}
+        with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+            needed = [each for each in wheel.namelist() if not _UNUSED.search(each)]
+            return pyodide, {each: wheel.read(each) for each in needed}
 
 
-def _fetch(package: str, command: list[str], folder: Path) -> None:
+def _python_files() -> dict[str, bytes]:
+    """Pyodide, and one archive of this package and NumPy."""
+    files, modules = fetch_runtime()
+    root = Path(qtrail.__file__).parent
+    for path in sorted(root.rglob("*.py")):
+        modules[path.relative_to(root.parent).as_posix()] = path.read_bytes()
+    files[_PACKAGES] = zipped(modules)
+    with TemporaryDirectory() as folder:
+        for name, content in files.items():
+            Path(folder, name).write_bytes(content)
+        Path(folder, "precompile.mjs").write_text(_PRECOMPILE)
+        failure = "Pyodide did not run under this Node.js, so try a newer one"
+        _run([_program("node"), "precompile.mjs"], Path(folder), failure)
+        return {name: Path(folder, name).read_bytes() for name in files}
+
+
+def _program(name: str) -> str:
+    if (path := shutil.which(name)) is None:
+        raise QtrailError(f"The export needs {name}. Install Node.js with npm.")
+    return path
+
+
+def _run(command: list[str], folder: Path, failure: str) -> None:
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     if "No module named pip" in done.stderr:
         raise QtrailError("The export fetches NumPy with pip. Install it: python -m ensurepip")
     if done.returncode:
-        said = "\n".join(done.stderr.strip().splitlines()[-5:])
-        raise QtrailError(f"Could not fetch {package}. Check the connection.\n{said}")
-
-
-def _package() -> bytes:
-    root = Path(qtrail.__file__).parent
-    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
-        for path in sorted(root.rglob("*.py")):
-            # With no dates, the same source gives the same site.
-            member = zipfile.ZipInfo(path.relative_to(root.parent).as_posix())
-            archive.writestr(member, path.read_bytes(), zipfile.ZIP_DEFLATED)
-    return stream.getvalue()
+        said = "\n".join(line[:200] for line in done.stderr.strip().splitlines()[-8:])
+        raise QtrailError(f"{failure}. It said:\n{said}")

@@ -5,9 +5,8 @@ const scope = /** @type {DedicatedWorkerGlobalScope} */ (self);
 async function start() {
   const here = (/** @type {string} */ name) => new URL(name, import.meta.url).href;
   const source = fetch(here("qtrail.zip")).then((response) => response.arrayBuffer());
-  const { wheel } = await (await fetch(here("site.json"))).json();
   const { loadPyodide } = await import(here("pyodide.mjs"));
-  const python = await loadPyodide({ indexURL: here("./"), packages: [here(wheel)] });
+  const python = await loadPyodide({ indexURL: here("./") });
   python.unpackArchive(await source, "zip");
   return python.runPython("from qtrail.lab.session import Session; Session().answer");
 }

@@ -1,0 +1,50 @@
+"""Runs under Pyodide during an export, so that a phone need not compile Python at every start."""
+
+import importlib.util
+import io
+import py_compile
+import sys
+import zipfile
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from qtrail.lab.session import Session
+
+
+def precompile(folder: str) -> None:
+    """Add bytecode to the folder's two archives, for each module that a first visit imports."""
+    Session().answer('{"op": "hello"}')
+    used = {str(getattr(module, "__file__", "")) for module in list(sys.modules.values())}
+    standard = str(Path(zipfile.__file__).parents[1])
+    _rewrite(Path(folder, "python_stdlib.zip"), standard, used)
+    _rewrite(Path(folder, "qtrail.zip"), str(Path.cwd()), used)
+
+
+def _rewrite(path: Path, root: str, used: set[str]) -> None:
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    for name in [name for name in members if name.endswith(".py") and f"{root}/{name}" in used]:
+        bytecode = _compiled(members[name], name)
+        if root.endswith(".zip"):  # Imports from an archive look for it in the source's place.
+            members[f"{name}c"] = bytecode
+            del members[name]
+        else:
+            members[importlib.util.cache_from_source(name)] = bytecode
+    path.write_bytes(zipped(members))
+
+
+def _compiled(source: bytes, name: str) -> bytes:
+    with TemporaryDirectory() as folder:
+        plain, compiled = Path(folder, "source"), Path(folder, "bytecode")
+        plain.write_bytes(source)
+        undated = py_compile.PycInvalidationMode.UNCHECKED_HASH
+        py_compile.compile(str(plain), str(compiled), name, True, invalidation_mode=undated)
+        return compiled.read_bytes()
+
+
+def zipped(members: dict[str, bytes]) -> bytes:
+    """With no dates, so that the same source gives the same site."""
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+    return stream.getvalue()

@@ -9,6 +9,7 @@ import pytest
 
 import qtrail as qt
 from qtrail.lab import limits
+from qtrail.lab.pupil import Point
 
 
 def as_text(path):
@@ -41,6 +42,17 @@ def test_a_downloaded_model_goes_on_as_if_it_had_never_left(visit, tmp_path, wor
     one, other = (qt.load(downloaded(page, tmp_path / "two")) for page in (first, second))
     assert one.run.steps == other.run.steps == 300
     assert np.array_equal(one.q, other.q)
+
+
+def test_an_opened_model_brings_its_curve(visit, tmp_path):
+    page, agent = visit(), qt.agent("q-learning", alpha=0.1, epsilon=0.4)
+    early, late = (qt.train("corridor", agent, episodes=count, threads=1) for count in (280, 300))
+    late.save(path := tmp_path / "model")
+    page.ask("open", model=as_text(path))
+    last_twenty = (300 * late.mean_return[0] - 280 * early.mean_return[0]) / 20
+    points = page.unpacked(page.parts["curves"][0]["points"], len(Point._fields))
+    assert Point(*points[279]).success_rate == early.success_rate[0]
+    assert page.figures["recent_return"] == pytest.approx(last_twenty)
 
 
 def test_tables_that_hold_indices_only_play(visit, tmp_path):

@@ -26,7 +26,7 @@ IsCompiled: TypeAlias = Callable[[World, Agent], bool]
 
 MOST_EARLIER_CURVES = 6
 BRUSHES = {"frozen-lake": "FH#SG", "minefield": "FMP#SG"}
-_FIRST_CHUNK, _GROWTH = 4, 4
+_GROWTH = 6  # Chunks start at one step, since a step may take nanoseconds, or a tenth of a second.
 
 
 class Desk:
@@ -134,7 +134,7 @@ class Desk:
     def advance(self, steps: int, seconds: float) -> int:
         """Give each pupil this many steps, or what fits in the time. Returns how many are left."""
         self.require_learner()
-        compiled, chunk, deadline = self.compiled, _FIRST_CHUNK, time.perf_counter() + seconds
+        compiled, chunk, deadline = self.compiled, 1, time.perf_counter() + seconds
         while steps and (busy := [pupil for pupil in self.pupils if not pupil.finished]):
             chunk, started = min(chunk, steps), time.perf_counter()
             for pupil in busy:

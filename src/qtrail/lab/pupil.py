@@ -58,7 +58,7 @@ class _Engine(Engine):
 class Pupil:
     def __init__(self, world: World, batch: Batch, episodes: int | None = None) -> None:
         self.world, self.batch, self.episodes = world, batch, episodes
-        self.points: list[Point] = []
+        self.points = _history(batch)
         self.labels: list[str] = []  # Its settings at its first step and, if others, its latest.
         self.seconds = self.uncompiled_seconds = 0.0
         self._engine = _Engine(batch, world)
@@ -167,6 +167,20 @@ class Pupil:
         if key != self._judged[0]:
             self._judged = key, float(policy.value or 0)
         return self._judged[1]
+
+
+def _history(batch: Batch) -> list[Point]:
+    """What the ledger of an opened model remembers of its curve."""
+    stride, episodes = batch.ledger[["stride", "episodes"]][0].tolist()
+    points, earlier, back = [], [0.0], -(-TARGET_WINDOW // stride)
+    for at, (steps, successes, total) in enumerate(
+        batch.curves[0, : episodes // stride].tolist(), 1
+    ):
+        recent = (total - earlier[max(at - back, 0)]) / (min(at, back) * stride)
+        rate = successes / (at * stride)
+        points.append(Point(steps, at * stride, np.nan, np.nan, recent, rate, total, np.nan))
+        earlier.append(total)
+    return points
 
 
 def trial_episode(policy: Policy, seed: int) -> Episode:

@@ -39,6 +39,7 @@ class Listener:
             application((*LOOPBACK, *self.network), self.token, is_compiled),
             log_level="warning",
             ws_max_size=limits.MOST_REQUEST,
+            ws_max_queue=2,
             ws_per_message_deflate=False,
             timeout_graceful_shutdown=1,
         )

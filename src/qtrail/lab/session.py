@@ -73,7 +73,11 @@ class Session:
             result = self._ops[op](request)
         except Exception as failure:
             error = _message(failure)
-        parts = self._changed_parts()
+        try:
+            parts = self._changed_parts()
+        except Exception as failure:  # It would fail again at every request.
+            self._desks.pop(self._tab, None)
+            error, parts = f"{_message(failure)} The lab has started over.", self._changed_parts()
         return f'{{"result": {to_json(result)}, "error": {to_json(error)}, "parts": {parts}}}'
 
     def _changed_parts(self) -> str:

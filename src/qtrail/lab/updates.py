@@ -28,6 +28,7 @@ from qtrail.results.runs import Runs, Trained
 from qtrail.training.batch import Batch
 from qtrail.training.loop import build_halves
 from qtrail.training.rollout import Step
+from qtrail.views.scene import state_name
 
 Account: TypeAlias = dict[str, Any]
 
@@ -113,7 +114,7 @@ def _moved(replay: _Replay, path: list[Step], future: float, name: str, note: st
         "new": replay.after.q[0, state, action],
     }
     if (state, action) != replay.step[:2]:
-        names = replay.world.states.name(state), replay.world.actions.name(action)
+        names = state_name(replay.world.states, state), replay.world.actions.name(action)
         note = "(s,a) is {}, {}. ".format(*names) + note
     return {"equation": equation, "note": note}
 

@@ -32,7 +32,7 @@ def scene(world: World) -> dict[str, Any]:
     return {
         "name": str(world.name),
         "description": str(world.description),
-        "states": [_state_name(states, index) for index in range(states.size)],
+        "states": [state_name(states, index) for index in range(states.size)],
         "axes": list(states.axes) if isinstance(states, Coordinates) else [],
         "actions": [str(world.actions.name(index)) for index in range(world.actions.size)],
         "listed": np.flatnonzero(reachable(world)),
@@ -52,7 +52,7 @@ def film(episode: Episode) -> dict[str, Any]:
     }
 
 
-def _state_name(states: Space, index: int) -> str:
+def state_name(states: Space, index: int) -> str:
     name = str(states.name(index))
     return name.partition(" ")[2] if isinstance(states, Coordinates) else name
 

@@ -12,9 +12,14 @@ function term(symbol, value, kind = "") {
   return html("span", { class: `term ${kind}` }, html("small", {}, symbol), html("b", {}, number(value, 4)));
 }
 
-/** @param {(string | Node)[]} parts */
+/** @param {(string | Element)[]} parts */
 function group(...parts) {
-  const nodes = parts.map((part) => (typeof part === "string" ? html("span", {}, part) : part));
+  const nodes = parts.map((part, at) => {
+    if (typeof part === "string") return html("span", {}, part);
+    const followsSign = ["+", "−", "×"].includes(String(parts[at - 1]));
+    if (followsSign && part.lastElementChild?.textContent?.startsWith("−")) part.classList.add("bracketed");
+    return part;
+  });
   return html("span", { class: "group" }, ...nodes);
 }
 

@@ -10,6 +10,7 @@ import { bringIntoView } from "./theatre.js";
 const TRAIN_STEPS = 100;
 const FULL_SPEED = 1e9;
 const SPEEDS = [1, 4, 15, 100, 1000, 20_000, FULL_SPEED]; // Steps a second.
+const ANIMATED_STEP = [900, 650, 500, 400, 250, 140, 70]; // Milliseconds, at each of those.
 const FASTEST_EXPLAINED = 15;
 const FRAME = 33; // Milliseconds. Numbers that change faster than this cannot be read anyway.
 
@@ -116,8 +117,7 @@ export class Running {
     const turn = this.#begin("animate");
     this.theatre.clearStep();
     const films = (await this.client.ask({ op: "animate" }))?.result;
-    // It must stay watchable, so speed counts for little.
-    const duration = () => [900, 650, 500, 400, 250, 140, 70][this.#slider.valueAsNumber];
+    const duration = () => ANIMATED_STEP[this.#slider.valueAsNumber];
     if (films) bringIntoView("stages");
     if (films && turn === this.#turn) await this.theatre.animate(films, duration);
     if (turn === this.#turn) this.#rest();
@@ -129,7 +129,7 @@ export class Running {
     while (turn === this.#turn && this.#hasBudget()) {
       const [speed, started] = [this.#speed, performance.now()];
       const explains = speed <= FASTEST_EXPLAINED;
-      if (this.theatre.hurried === explains && !explains) this.theatre.clearStep();
+      if (!explains && !this.theatre.hurried) this.theatre.clearStep();
       this.theatre.hurried = !explains;
       owed = (owed % 1) + (speed * Math.min(started - last, 250)) / 1000;
       last = started;

@@ -5,7 +5,7 @@ import { brief, html, set, write } from "./dom.js";
 import { heat, preferredOf, rowOf, scaleOf } from "./values.js";
 
 const MOST_LISTED = 40; // With more states, only those of the layer on show are listed.
-const MOST_FITTED = 6; // More actions than this scroll within the table.
+const MOST_FITTED = 26; // Letters in all the actions' names. With more, the table scrolls.
 const ROW_HEIGHT = 30;
 const ROWS_IN_VIEW = 14;
 
@@ -23,7 +23,7 @@ export class Sheet {
     this.element = html(
       "div",
       { class: "sheet", tabindex: 0, role: "region", "aria-label": `Q-table of ${name}` },
-      html("table", { class: stage.scene.actions.length <= MOST_FITTED ? "fitted" : null }, html("thead", {}, html("tr", {}, ...headings)), this.#body),
+      html("table", { class: stage.scene.actions.join("").length <= MOST_FITTED ? "fitted" : null }, html("thead", {}, html("tr", {}, ...headings)), this.#body),
     );
     this.element.onscroll = () => {
       this.#top = this.element.scrollTop;

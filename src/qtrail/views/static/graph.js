@@ -60,11 +60,11 @@ export class GraphPicture {
     // A loop goes on the outer side, and never on top, where the robot stands.
     const angle = loops ? Math.atan2(Math.max(start[1], 0), start[0]) : Math.atan2(end[1] - start[1], end[0] - start[0]);
     const length = Math.hypot(end[0] - start[0], end[1] - start[1]);
-    const [out, back] = loops ? [angle + 0.5, angle - 0.5] : [angle + 0.3, angle + Math.PI - 0.3];
+    const [out, back] = loops ? [angle + 0.5, angle - 0.5] : [angle + 0.24, angle + Math.PI - 0.24];
     const reach = loops ? 105 : length * 0.42;
     const tip = toward(end, back, RADIUS + 3);
     const points = [toward(start, out, reach), toward(end, back, reach), toward(end, back, RADIUS + 14)];
-    const beside = toward(toward(start, angle, length / 2), angle + Math.PI / 2, 46);
+    const beside = toward(toward(start, angle, length / 2), angle + Math.PI / 2, 54);
     const [x, y] = loops ? toward(start, angle, 118) : beside;
     this.extent.push([x - 30, y - 26], [x + 30, y + 26]);
     const label = svg("text", { x, y, class: "worth" });

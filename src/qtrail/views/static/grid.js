@@ -36,7 +36,7 @@ class Cell {
     this.tile = "";
     this.ground = ground;
     this.heat = svg("rect", { ...square, fill: "none" });
-    this.thing = svg("g");
+    this.thing = svg("g", { class: "thing" });
     this.arrows = svg("path", { class: "arrows" });
     this.letters = svg("text", { class: "choice" });
     this.value = svg("text", { class: "value", x: -41, y: -27 });
@@ -57,6 +57,7 @@ class Cell {
     if (tile === this.tile) return;
     this.tile = tile;
     this.thing.replaceChildren(sprite(tile === "F" ? this.ground : tile));
+    set(this.thing, { "data-tile": tile });
     // Where something lies in the middle, the choice moves to a corner.
     const aside = "SF".includes(tile) ? null : "translate(30 29) scale(.62)";
     for (const choice of [this.arrows, this.letters]) set(choice, { transform: aside });
@@ -71,7 +72,7 @@ class Cell {
 
 /** @implements {Picture} */
 export class GridPicture {
-  robotSize = 0.84;
+  isDense = false; // Too small on the screen for numbers.
 
   /** @param {Scene} scene @param {Board} board */
   constructor(scene, board) {
@@ -105,6 +106,10 @@ export class GridPicture {
     this.element.style.setProperty("--aspect", String(width / height));
   }
 
+  get robotSize() {
+    return this.isDense ? 1.45 : 0.84;
+  }
+
   /** @param {number} state */
   #middle(state) {
     const [, row, column] = this.places.get(state) ?? [0, 0, 0];
@@ -114,7 +119,7 @@ export class GridPicture {
   /** The robot stands below the cell's value, and beside whatever lies there. @param {number} state */
   centre(state) {
     const [x, y] = this.#middle(state);
-    return [x - ("SF".includes(this.#tileOf(state)) ? 0 : 21), y + 13];
+    return [x - ("SF".includes(this.#tileOf(state)) ? 0 : 21), y + (this.isDense ? -4 : 13)];
   }
 
   /** @param {number} state */

@@ -50,7 +50,8 @@ export class Stage {
     if (!this.grid) return;
     const { element, columns } = this.grid;
     const pixels = element.getBoundingClientRect().width / columns;
-    element.classList.toggle("dense", pixels < SMALLEST_LABELLED_CELL);
+    this.grid.isDense = element.classList.toggle("dense", pixels < SMALLEST_LABELLED_CELL);
+    this.robot.style.transform = this.#pose(this.state);
     element.style.setProperty("--value-size", `${Math.min(Math.max((LABEL_PIXELS * CELL) / pixels, 15), 25)}px`);
   }
 

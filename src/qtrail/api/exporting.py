@@ -18,8 +18,8 @@ from qtrail.results.runs import Runs
 def export(policy: Any, path: str | PathLike[str]) -> None:
     """Write a policy for use outside qtrail, in the user's own observations and actions.
 
-    A .csv or .json file holds its Q-table, and an .onnx file runs it on another device. `policy`
-    is any policy, or a saved one's path.
+    A .csv or .json file holds its Q-table, an .onnx file runs it on another device, and an .html
+    page plays it. `policy` is any policy, or a saved one's path.
     """
     if not isinstance(path, str | PathLike):
         raise QtrailError(f"Expected the path to write to, not {path!r}.")
@@ -29,6 +29,10 @@ def export(policy: Any, path: str | PathLike[str]) -> None:
         model = _onnx_model(_one_policy(policy))
         with replacing(target) as stream:
             stream.write(model)
+    elif target.suffix.lower() == ".html":
+        from qtrail.results.player import write_player
+
+        write_player(_one_policy(policy), target)
     else:
         exported(policy).write(target)
 
@@ -56,7 +60,9 @@ def exported(given: Any) -> Export:
     """A policy's Q-table, ready to be written."""
     policy = _one_policy(given)
     if policy.function is not None:
-        raise QtrailError(f"This policy is {policy.function}, not a table. Export it to .onnx.")
+        raise QtrailError(
+            f"This policy is {policy.function}, not a table. Export it to .onnx or .html."
+        )
     details = {"gamma": policy.gamma, "notes": policy.world.notes}
     if horizon := getattr(policy, "horizon", None):
         details["horizon"] = horizon

@@ -13,14 +13,15 @@ from qtrail.core.errors import QtrailError
 def export(
     model: Annotated[Path, Argument(metavar="MODEL", help="A saved model.")],
     out: Annotated[
-        Path | None, Option(metavar="FILE", help="A .csv, .json or .onnx file. Default: print CSV.")
+        Path | None,
+        Option(metavar="FILE", help="A .csv, .json, .onnx or .html file. Default: print CSV."),
     ] = None,
     seed: Annotated[
         int | None, Option(metavar="N", help="Which of several runs. Default: the first.")
     ] = None,
     as_json: flag.Json = False,
 ) -> None:
-    """Write a saved model's Q-table as CSV or JSON, or its policy as ONNX."""
+    """Write a saved model's Q-table as CSV or JSON, or its policy as ONNX or a page."""
     from qtrail import api
     from qtrail.api.exporting import exported
     from qtrail.cli.common import first_run

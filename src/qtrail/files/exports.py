@@ -18,7 +18,7 @@ from qtrail.core.spaces import Space
 from qtrail.core.world import World
 from qtrail.files.writing import check_writable, replacing, to_json
 
-SUFFIXES = (".csv", ".json", ".onnx")
+SUFFIXES = (".csv", ".json", ".onnx", ".html")
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _PLAIN_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 

@@ -160,8 +160,8 @@ def scaled(x):
 """
 CALL = """
 from main import twice
-from qtrail.core.compile import _compile
-print(twice(5), len(_compile(twice.__wrapped__).stats.cache_hits))
+from qtrail.core.compile import dispatcher
+print(twice(5), len(dispatcher(twice).stats.cache_hits))
 """
 
 

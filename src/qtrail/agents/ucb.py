@@ -8,7 +8,7 @@ from qtrail.agents.shortcuts import inverse_root, is_counted, root_of_log
 from qtrail.core.agent import Legal
 from qtrail.core.arrays import Floats, Record
 from qtrail.core.compile import rule
-from qtrail.core.rng import _STRIDE, below
+from qtrail.core.rng import below, skip
 
 
 @rule
@@ -44,7 +44,7 @@ def ucb_choice(values: Floats, legal: Legal, tries: Floats, confidence: float, r
             )
             best = bound if bound > best else best
     # Every tie uses up a draw, which is part of what a seed means. A beaten one need not be read.
-    rng["state"] += np.uint64(beaten) * _STRIDE
+    skip(rng, beaten)
     if ties > beaten:
         ties = 0
         for action in range(len(legal)):

@@ -21,7 +21,8 @@ from qtrail.files.model_runs import Retired
 from qtrail.files.writing import check_writable
 from qtrail.results.keeping import keep, unasked_out
 from qtrail.results.policy import Policy
-from qtrail.results.runs import Runs, Trained
+from qtrail.results.runs import Runs
+from qtrail.results.trained import Trained
 from qtrail.training import plan
 from qtrail.training.batch import Batch
 from qtrail.training.devices import CPU, check_device, driver_on

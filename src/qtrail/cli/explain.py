@@ -20,7 +20,7 @@ def explain(
     from qtrail import api
     from qtrail.cli import common
     from qtrail.core.spaces import Labels
-    from qtrail.results.runs import Trained
+    from qtrail.results.trained import Trained
 
     policy = common.first_run(api.load(model))
     if not isinstance(policy, Trained):

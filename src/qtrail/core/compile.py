@@ -69,14 +69,18 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         if compiling():
-            with _lock:
-                compiled = _compile(function)
-            return compiled(*args, **kwargs)  # type: ignore[no-any-return]
+            return dispatcher(call)(*args, **kwargs)  # type: ignore[no-any-return]
         # As in compiled code, integers wrap around and floats become infinite without complaint.
         with np.errstate(all="ignore"):
             return function(*args, **kwargs)
 
     return call
+
+
+def dispatcher(of_kernel: Any) -> Any:
+    """Numba's own object for a kernel, which holds its machine code."""
+    with _lock:
+        return _compile(of_kernel.__wrapped__)
 
 
 @cache

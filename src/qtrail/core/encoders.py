@@ -1,4 +1,4 @@
-"""Spaces for structured observations: arrays, real numbers, tuples, dicts and huge sets.
+"""Spaces for structured observations: arrays, real numbers, text, tuples and dicts.
 
 They need NumPy alone, so a saved policy acts without the library that its world came from.
 """
@@ -45,6 +45,9 @@ class Encoder(Space, ABC):
         """Bytes that are equal just for values that count as one state."""
         return self.index(value).to_bytes(8, "little")
 
+    def refusal(self, value: Any) -> QtrailError:
+        return QtrailError(f"Expected {self.form}, not {value!r}.")
+
 
 class Numbers(Encoder):
     """Whole numbers from `start`, of any integer type."""
@@ -64,7 +67,7 @@ class Numbers(Encoder):
                 return number - self.start
         except (TypeError, ValueError, OverflowError):
             pass
-        raise QtrailError(f"Expected {self.form}, not {value!r}.")
+        raise self.refusal(value)
 
     def value(self, index: int) -> int:
         return int(index) + self.start
@@ -86,7 +89,7 @@ class _Elements(Encoder):
     def _numbers(self, value: Any) -> Any:
         """As a list: on a handful of numbers, plain Python is several times as fast as NumPy."""
         is_usual = type(value) is np.ndarray and value.shape == self._flat_shape
-        return value.tolist() if is_usual else self._checked(value).ravel().tolist()
+        return (value if is_usual else self.flat(value)).tolist()
 
     def flat(self, value: Any) -> Array:
         """A value's numbers, in a row."""
@@ -100,7 +103,7 @@ class _Elements(Encoder):
             array = np.array(None)
         fits = array.shape == self.low.shape or array.size == self.low.size == 1
         if not fits or array.dtype.kind not in "biuf":
-            raise QtrailError(f"Expected {self.form}, not {value!r}.")
+            raise self.refusal(value)
         return array
 
     def _digits(self, index: int) -> Array:
@@ -126,18 +129,15 @@ class Integers(_Elements):
         index = 0
         for number, (low, size) in zip(self._numbers(value), self._axes):  # noqa: B905
             if not 0 <= number - low < size or number % 1:
-                raise self._outside(value)
+                raise self.refusal(value)
             index = index * size + int(number) - low
         return index
 
     def key(self, value: Any) -> bytes:
         array = self._checked(value)
         if array.dtype.kind == "f" and not (np.isfinite(array) & (array == np.floor(array))).all():
-            raise self._outside(value)
+            raise self.refusal(value)
         return array.astype("<i8").tobytes()
-
-    def _outside(self, value: Any) -> QtrailError:
-        return QtrailError(f"Expected {self.form}, not {value!r}.")
 
     def value(self, index: int) -> Array:
         return np.asarray(self.low + self._digits(index), self.low.dtype)
@@ -215,7 +215,7 @@ class Text(Encoder):
 
     def key(self, value: Any) -> bytes:
         if not isinstance(value, str):
-            raise QtrailError(f"Expected text, not {value!r}.")
+            raise self.refusal(value)
         return hashlib.blake2b(value.encode(errors="surrogatepass"), digest_size=16).digest()
 
     def describe(self) -> dict[str, Any]:
@@ -243,7 +243,7 @@ class Product(Encoder):
                 return zip(self.parts, items, strict=False)
         except (TypeError, LookupError):
             pass
-        raise QtrailError(f"Expected {self.form}, not {value!r}.")
+        raise self.refusal(value)
 
     def index(self, value: Any) -> int:
         index = 0
@@ -270,50 +270,3 @@ class Product(Encoder):
     def describe(self) -> dict[str, Any]:
         parts = [part.describe() for part in self.parts]
         return {"kind": "product", "parts": parts, "keys": self.keys}
-
-
-class FirstSeen(Encoder):
-    """Values of a huge space, numbered in the order that one run met them.
-
-    `seen` holds a 64-bit digest of each, then zeros. The last number stands for all the others.
-    """
-
-    def __init__(self, of: Encoder, seen: Array) -> None:
-        super().__init__(len(seen))
-        self.of, self.seen = of, seen
-
-    @property
-    def form(self) -> object:
-        return self.of.form
-
-    @cached_property
-    def _indices(self) -> dict[int, int]:
-        return {digest: index for index, digest in enumerate(self.seen[self.seen > 0].tolist())}
-
-    @property
-    def used(self) -> int:
-        return len(self._indices)
-
-    def _digest(self, value: Any) -> int:
-        return int.from_bytes(hashlib.blake2b(self.of.key(value), digest_size=8).digest()) or 1
-
-    def index(self, value: Any) -> int:
-        return self._indices.get(self._digest(value), self.size - 1)
-
-    def admit(self, value: Any) -> int:
-        digest = self._digest(value)
-        if digest not in self._indices:
-            if self.used == self.size - 1:
-                raise QtrailError(
-                    f"More than {self.used:,} different observations have been seen. Raise the "
-                    "world's max_states, or give it fewer bins or a smaller observation."
-                )
-            self.seen[self.used] = digest
-            self._indices[digest] = self.used
-        return self._indices[digest]
-
-    def value(self, index: int) -> str:
-        return f"#{self.seen[index]:016x}" if self.seen[index] else "unseen"
-
-    def describe(self) -> dict[str, Any]:
-        return {"kind": "first-seen", "of": self.of.describe(), "seen": self.seen}

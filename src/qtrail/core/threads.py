@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qtrail.core.arrays import Array
-from qtrail.core.compile import _compile, _lock
+from qtrail.core.compile import dispatcher
 
 ENTRY = "each_thread"
 _WIDEST_LOAD = 16
@@ -69,8 +69,7 @@ def thread_program(
 
     own = [any(leaf is each for each in per_run) for leaf in _leaves(arguments)]
     arguments = _as_on_card(arguments, iter(own))
-    with _lock:
-        compiled = _compile(kernel.__wrapped__)  # type: ignore[attr-defined]
+    compiled = dispatcher(kernel)
     signature = tuple(map(numba.typeof, (*arguments, 0)))
     compiled.compile(signature)
     result = compiled.overloads[signature]

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from qtrail.core.arrays import Array, Bools, Record, Table, Tables
 from qtrail.core.board import Board, Scene
-from qtrail.core.encoders import FirstSeen
 from qtrail.core.errors import QtrailError
+from qtrail.core.first_seen import FirstSeen
 from qtrail.core.inputs import Reader
 from qtrail.core.model import Model
 from qtrail.core.settings import GAMMA, Settings, check_count

@@ -16,7 +16,8 @@ from qtrail.experiments.sweep import charts
 from qtrail.experiments.sweep.result import Sweep
 from qtrail.experiments.sweep.study import Arena
 from qtrail.results.policy import Policy
-from qtrail.results.runs import Runs, Trained
+from qtrail.results.runs import Runs
+from qtrail.results.trained import Trained
 from qtrail.training.batch import Batch
 from qtrail.training.driver import Driver
 from qtrail.views import result_tables, sweep_tables

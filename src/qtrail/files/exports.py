@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from qtrail.core.arrays import Array, Floats, Ints
-from qtrail.core.encoders import FirstSeen
 from qtrail.core.errors import QtrailError
+from qtrail.core.first_seen import FirstSeen
 from qtrail.core.spaces import Space
 from qtrail.core.world import World
 from qtrail.files.writing import check_writable, replacing, to_json

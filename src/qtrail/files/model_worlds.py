@@ -7,6 +7,7 @@ import numpy as np
 
 from qtrail.core import encoders
 from qtrail.core.board import Board
+from qtrail.core.first_seen import FirstSeen
 from qtrail.core.model import Model
 from qtrail.core.spaces import Coordinates, Labels, Space
 from qtrail.core.world import World
@@ -92,7 +93,7 @@ def _restore_space(saved: dict[str, Any]) -> Any:
             keys = saved["keys"] and _hashable(saved["keys"])
             return encoders.Product([_restore_space(part) for part in saved["parts"]], keys)
         case "first-seen":
-            return encoders.FirstSeen(_restore_space(saved["of"]), saved["seen"])
+            return FirstSeen(_restore_space(saved["of"]), saved["seen"])
     raise ValueError(f"it has an unknown kind of space, {saved['kind']!r}")
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from qtrail.core.arrays import Ints
-from qtrail.core.encoders import FirstSeen
 from qtrail.core.errors import QtrailError
+from qtrail.core.first_seen import FirstSeen
 from qtrail.core.spaces import Space
 from qtrail.core.world import World
 from qtrail.files.logs import Log

@@ -10,7 +10,7 @@ from qtrail.agents.schedules import Scheduled
 from qtrail.lab.desk import BRUSHES, Desk, curve
 from qtrail.lab.pupil import Point, Pupil
 from qtrail.results.policy import Policy
-from qtrail.results.runs import Trained
+from qtrail.results.trained import Trained
 from qtrail.views.scene import packed
 
 _LINK_COLUMNS = ("state", "action", "next_state", "permanence", "count", "reward")

@@ -17,7 +17,8 @@ from qtrail.lab.pupil import Pupil
 from qtrail.lab.setup import Setup, Values, values_of
 from qtrail.results import saving
 from qtrail.results.policy import Policy
-from qtrail.results.runs import Runs, Trained
+from qtrail.results.runs import Runs
+from qtrail.results.trained import Trained
 from qtrail.worlds.catalog import WORLDS
 
 _MOST_HEADER_BYTES = 2**20

@@ -16,7 +16,8 @@ from qtrail.core.world import World
 from qtrail.lab import limits
 from qtrail.results.evaluation import Trial
 from qtrail.results.policy import Policy
-from qtrail.results.runs import Runs, Trained
+from qtrail.results.runs import Runs
+from qtrail.results.trained import Trained
 from qtrail.solvers.optimal import optimal_value
 from qtrail.training.batch import Batch, task_of
 from qtrail.training.engine import Engine, make_room

@@ -24,7 +24,8 @@ from qtrail.core.arrays import Floats, Record, Tables
 from qtrail.core.rng import draw_halves
 from qtrail.core.world import World
 from qtrail.lab.desk import Desk
-from qtrail.results.runs import Runs, Trained
+from qtrail.results.runs import Runs
+from qtrail.results.trained import Trained
 from qtrail.training.batch import Batch
 from qtrail.training.loop import build_halves
 from qtrail.training.rollout import Step

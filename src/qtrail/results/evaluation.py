@@ -12,9 +12,10 @@ from qtrail.core.matching import places_by_label, require_same_map, require_same
 from qtrail.core.settings import SEED, check_count
 from qtrail.core.world import World
 from qtrail.results.policy import Policy, shortfall, uniform_chances
-from qtrail.results.runs import Runs, Trained
+from qtrail.results.runs import Runs
 from qtrail.results.shown import Shown
 from qtrail.results.solution import Solution, quick_best_success
+from qtrail.results.trained import Trained
 from qtrail.solvers.finite import finite_values, solve_finite
 from qtrail.solvers.optimal import optimal_value
 from qtrail.solvers.policy_value import start_value

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from qtrail.core.world import World
 from qtrail.files.writing import check_writable
-from qtrail.results.runs import Runs, Trained
+from qtrail.results.runs import Runs
+from qtrail.results.trained import Trained
 from qtrail.training.batch import Batch
 from qtrail.worlds.robot.world import RosWorld
 

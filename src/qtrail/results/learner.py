@@ -12,7 +12,8 @@ from qtrail.core.agent import DIVERGED
 from qtrail.core.arrays import Bools
 from qtrail.core.errors import QtrailError, TrainingError
 from qtrail.core.world import World
-from qtrail.results.runs import Runs, Trained
+from qtrail.results.runs import Runs
+from qtrail.results.trained import Trained
 from qtrail.training.batch import UNLIMITED, Batch
 from qtrail.training.engine import made_safe, make_room
 from qtrail.training.ledger import FINISHED, RUNNING

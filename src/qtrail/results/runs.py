@@ -1,4 +1,4 @@
-"""What training returns: many runs side by side, and any one of them as a policy."""
+"""What training returns: many runs side by side."""
 
 import math
 import operator
@@ -15,10 +15,10 @@ from qtrail.core.arrays import Floats, Ints
 from qtrail.core.errors import QtrailError
 from qtrail.core.model import Model
 from qtrail.core.world import World
-from qtrail.results.explanation import Explanation
-from qtrail.results.policy import Policy, greedy_policy, shortfall, uniform_chances
+from qtrail.results.policy import greedy_policy, shortfall, uniform_chances
 from qtrail.results.shown import Shown
 from qtrail.results.solution import best_success, quick_best_success
+from qtrail.results.trained import Trained
 from qtrail.solvers.many_policies import start_values
 from qtrail.solvers.optimal import optimal_value
 from qtrail.solvers.policy_value import start_value
@@ -167,11 +167,11 @@ class Runs(Shown):
     def __len__(self) -> int:
         return len(self.batch)
 
-    def __iter__(self) -> Iterator["Trained"]:
+    def __iter__(self) -> Iterator[Trained]:
         return (self[index] for index in range(len(self)))
 
     @overload
-    def __getitem__(self, index: int) -> "Trained": ...
+    def __getitem__(self, index: int) -> Trained: ...
     @overload
     def __getitem__(self, index: slice) -> "Runs": ...
     def __getitem__(self, index: int | slice) -> "Trained | Runs":
@@ -276,66 +276,3 @@ def mean_and_interval(name: str, samples: Any, lowest: Any, highest: Any) -> dic
     is_rounding = low is None or high is None or math.isclose(low, high, rel_tol=1e-12)
     interval = None if is_rounding else [low, high]
     return {name: int(mean) if whole else mean, f"{name}_interval": interval}
-
-
-class Trained(Policy):
-    """One run's final policy. It keeps the run's whole state, so training can go on from it."""
-
-    def __init__(self, run: Runs) -> None:
-        world = run.world.as_seen_by(run.batch.world_state)
-        self.run = run
-        if run.batch.has_table:
-            chances = None if run.agent.greedy else uniform_chances(world)
-            super().__init__(world, run.gamma, run.q[0, : world.states.size], chances=chances)
-        else:
-            self.world, self.gamma, self.chances, self.evidence = world, run.gamma, None, {}
-            self.function = run.agent.function(run.batch.tables, run.batch.task, 0)
-
-    # Only a policy with no table lacks these two as attributes. The run then says why.
-    @cached_property
-    def q(self) -> Floats:  # type: ignore[override]
-        return self.run.q
-
-    @cached_property
-    def policy(self) -> Ints:  # type: ignore[override]
-        return self.run.policy
-
-    def q_at(self, observation: Any) -> Floats:
-        if self.function is None:
-            return super().q_at(observation)
-        values: Floats = self.function(self.world.reader.read(observation))[0]
-        return values
-
-    def value_at(self, observation: Any) -> float:
-        if self.function is None:
-            return super().value_at(observation)
-        return float(self.q_at(observation).max())
-
-    def table(self) -> dict[str, Any]:
-        if self.function is None:
-            return super().table()
-        actions = [self.world.actions.name(index) for index in range(self.world.actions.size)]
-        return {"actions": actions, "function": str(self.function)}
-
-    def tables_view(self) -> "RenderableType":
-        from rich.text import Text
-
-        if self.function is None:
-            return super().tables_view()
-        return Text(f"Its policy is {self.function}. qtrail evaluate tries it out.", "dim")
-
-    @property
-    def agent(self) -> Agent:
-        return self.run.agent
-
-    def explain(self, observation: Any) -> Explanation:
-        """What the agent expects of each action there, how sure it is, and the route it plans."""
-        state, batch = self.world.states.index(observation), self.run.batch
-        return Explanation(self.world, state, self.agent.explain(batch.tables, batch.task, state))
-
-    @property
-    def judged_in(self) -> World:
-        return self.world.in_force(self.run.batch.world_state)
-
-    def summary(self) -> dict[str, Any]:
-        return self.run.summary() | {"training_seconds": None, "compile_seconds": None}

@@ -13,8 +13,9 @@ from qtrail.files.model_archive import expect, read_archive, reading, shaped, wr
 from qtrail.files.model_runs import Retired, describe_batch, restore_batch
 from qtrail.files.model_worlds import describe_world, restore_world
 from qtrail.results.policy import Policy
-from qtrail.results.runs import Runs, Trained
+from qtrail.results.runs import Runs
 from qtrail.results.solution import Solution
+from qtrail.results.trained import Trained
 
 
 def save(result: Policy | Runs, path: Path) -> None:

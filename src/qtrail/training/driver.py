@@ -29,7 +29,7 @@ Progress: TypeAlias = Callable[[float], None]  # Called with the share of the wo
 _CHUNK_STEPS = 2**18  # A few milliseconds, so that threads finish together.
 _SHORTEST_TURN = 2**15  # Steps of one run, enough to repay bringing its table into the cache.
 _SHARES_PER_THREAD = 64
-_PROGRESS_SECONDS = 0.1
+PROGRESS_SECONDS = 0.1
 CHECKPOINT_SECONDS = 10.0
 _WORK_PER_CHECKPOINT = 20  # However slow saving is, training gets this many times as long.
 
@@ -56,6 +56,7 @@ class Driver:
     """Runs a batch until its budget is spent. `effort` adds up over calls to `run`.
 
     `checkpoint` is called now and then, while no run is stepping. A `log` needs one thread.
+    Another back end overrides `prepare` and `take_steps`.
     """
 
     def __init__(
@@ -68,7 +69,7 @@ class Driver:
         log: Log | None = None,
     ) -> None:
         self.batch, self.effort = batch, Effort()
-        self._world, self._engine = world, Engine(batch, world, log)
+        self.world, self._engine = world, Engine(batch, world, log)
         self._threads = min(threads, len(batch)) if log is None else 1
         self._progress = progress or (lambda share: None)
         self._checkpoint = checkpoint
@@ -77,7 +78,7 @@ class Driver:
         self._lock = threading.Lock()
         self._world_tables = world.tables(batch.world_state)
         started = time.perf_counter()
-        self._call(0, 0, 0)
+        self.prepare()
         self.effort.compile_seconds = time.perf_counter() - started
 
     def run(self, chunk_steps: int | None = None) -> Effort:
@@ -87,10 +88,10 @@ class Driver:
         started = time.perf_counter()
         blas = one_blas_thread() if self.batch.agent.reads_numbers else nullcontext()
         with self._stop_on_ctrl_c(), blas:
-            if isinstance(self._world, LiveWorld):
-                self._run_live(self._world)
+            if isinstance(self.world, LiveWorld):
+                self._run_live(self.world)
             while (ledger["status"] == RUNNING).any() and not self._stop[0]:
-                self._run_shares(chunk_steps)
+                self.take_steps(chunk_steps)
                 make_room(self.batch)
                 self._checkpoint_if_due()
         self.effort.seconds += time.perf_counter() - started
@@ -110,7 +111,7 @@ class Driver:
         from qtrail.training import live
 
         def after_turn(ledger: Array | None = None) -> None:
-            self._report(ledger)
+            self.report(ledger)
             self._checkpoint_if_due()
 
         engine, batch = self._engine, self.batch
@@ -130,7 +131,7 @@ class Driver:
             self.effort.busy_seconds += shift.seconds
             self.effort.cpu_seconds += shift.cpu_seconds
             if (status := batch.ledger["status"][shift.run]) in _FAULTS:
-                self._stop[0] = True
+                self.halt()
                 self._note_fault(shift.run, shift.cause or _FAULTS[status], shift.error)
 
     def _checkpoint_if_due(self) -> None:
@@ -140,11 +141,23 @@ class Driver:
             wait = max(CHECKPOINT_SECONDS, _WORK_PER_CHECKPOINT * (now - started))
             self._checkpoint_due = now + wait
 
+    def prepare(self) -> None:
+        """Compile, so that it is not counted as training."""
+        self._call(0, 0, 0)
+
+    def halt(self) -> None:
+        self._stop[0] = True
+
+    @property
+    def must_pause(self) -> bool:
+        """Whether `take_steps` should return, for a halt or a checkpoint."""
+        return bool(self._stop[0]) or time.perf_counter() >= self._checkpoint_due
+
     def _call(self, first: int, last: int, rounds: int) -> None:
-        tables, states = self._world_tables, self._world.states
+        tables, states = self._world_tables, self.world.states
         self._engine.advance(self.batch, tables, states, first, last, rounds)
 
-    def _run_shares(self, chunk_steps: int | None) -> None:
+    def take_steps(self, chunk_steps: int | None) -> None:
         """Take turns over shares of the runs, so that all are about as far along at any time."""
         runs = len(self.batch)
         lanes = min(self.batch.agent.lanes, runs // self._threads)
@@ -153,16 +166,16 @@ class Driver:
         shares = deque((first, min(first + size, runs)) for first in range(0, runs, size))
         rounds = chunk_steps or max(_CHUNK_STEPS // size, _SHORTEST_TURN)
         if not compiling():  # Python gains nothing from threads, and a browser has none.
-            self._work(shares, min(rounds, 1000), self._report)
+            self._work(shares, min(rounds, 1000), self.report)
             return
         # Even one worker gets its own thread, which leaves this one free to hear Ctrl-C.
         with ThreadPoolExecutor(self._threads) as pool:
             workers = [pool.submit(self._work, shares, rounds) for _ in range(self._threads)]
             try:
-                while wait(workers, _PROGRESS_SECONDS).not_done:
-                    self._report()
+                while wait(workers, PROGRESS_SECONDS).not_done:
+                    self.report()
             except BaseException:
-                self._stop[0] = True
+                self.halt()
                 raise
         for worker in workers:
             worker.result()
@@ -179,16 +192,16 @@ class Driver:
             try:
                 self._call(*share, rounds)
             except BaseException:
-                self._stop[0] = True
+                self.halt()
                 raise
             statuses = set(status[slice(*share)].tolist())
             if statuses & _FAULTS.keys():
-                self._stop[0] = True
+                self.halt()
             elif RUNNING in statuses:
                 shares.append(share)
             if after_turn:
                 after_turn()
-            if time.perf_counter() >= self._checkpoint_due:
+            if self.must_pause:
                 break
         with self._lock:
             # Compiled steps never sleep, so this leaves out only the waiting for a core or a lock.
@@ -196,7 +209,7 @@ class Driver:
             self.effort.busy_seconds += spent
             self.effort.cpu_seconds += spent
 
-    def _report(self, newer: Array | None = None) -> None:
+    def report(self, newer: Array | None = None) -> None:
         ledger, begun = self.batch.ledger if newer is None else newer, self._begun
         shares = [
             (ledger[spent] - begun[spent]) / np.maximum(ledger[budget] - begun[spent], 1)

@@ -8,8 +8,8 @@ import numpy as np
 from qtrail.core.agent import NEEDS_ROOM
 from qtrail.core.arrays import Bools, Tables
 from qtrail.core.compile import compiling
-from qtrail.core.encoders import FirstSeen
 from qtrail.core.errors import QtrailError
+from qtrail.core.first_seen import FirstSeen
 from qtrail.core.guarding import guarded, readable
 from qtrail.core.spaces import Space
 from qtrail.core.world import World

@@ -1,115 +1,15 @@
 """Following a fixed policy through the one loop, learning nothing."""
 
-from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
-import numpy as np
-
-from qtrail.agents.approximate.base import first_best
-from qtrail.core.agent import LEARNED, Agent, AgentRules, Legal, Task
-from qtrail.core.arrays import Array, Floats, Ints, Record, Table, Tables, record
+from qtrail.core.arrays import Array, Ints, Record
 from qtrail.core.board import Scene
-from qtrail.core.compile import rule
 from qtrail.core.errors import QtrailError
-from qtrail.core.function import Estimate, QFunction
-from qtrail.core.rng import below, uniform
+from qtrail.core.function import QFunction
 from qtrail.core.world import World
 from qtrail.training.batch import EVALUATION_STREAMS, Batch
 from qtrail.training.driver import Driver, Progress
-
-CLOCK = record(horizon=np.int64, step=np.int64)
-TRACE = record(state=np.int64, action=np.int64, reward=np.float64, next_state=np.int64)
-_LONGEST_TRACE = 1_000_000
-
-
-class Script(NamedTuple):
-    """A fixed behaviour, for one run."""
-
-    plan: Ints  # plan[k, state] is the action with k + 1 steps left; the last row serves for more.
-    chances: Floats  # If it has rows, they are each state's action probabilities instead.
-    clock: Array  # One CLOCK.
-    trace: Array  # The episode's steps so far, as many as fit.
-
-
-@rule
-def _act(script: Script, run: int, state: int, legal: Legal, rng: Record) -> int:
-    action = 0
-    if len(script.chances):
-        remaining = uniform(rng)
-        for candidate in range(len(legal)):
-            if remaining >= 0 and script.chances[state, candidate] > 0:
-                action = candidate
-                remaining -= script.chances[state, candidate]
-    else:
-        left = script.clock[0]["horizon"] - script.clock[0]["step"]
-        action = int(script.plan[min(left, len(script.plan)) - 1, state])
-    while not legal[action]:  # A live world's mask may forbid what training never saw it forbid.
-        action = below(rng, len(legal))
-    return action
-
-
-@rule
-def _note(
-    script: Script,
-    run: int,
-    state: int,
-    action: int,
-    reward: float,
-    next_state: int,
-    next_legal: Legal,
-    terminated: bool,
-    rng: Record,
-) -> int:
-    clock = script.clock[0]
-    if clock["step"] < len(script.trace):
-        entry = script.trace[clock["step"]]
-        entry["state"], entry["action"] = state, action
-        entry["reward"], entry["next_state"] = reward, next_state
-    clock["step"] += 1
-    return LEARNED
-
-
-@rule
-def _rewind(script: Script, run: int) -> None:
-    script.clock[0]["step"] = 0
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Follower(Agent):
-    name = "policy"
-    rules = AgentRules(_act, _note, _rewind)
-    tables_type = dict
-
-    def layout(self, task: Task) -> dict[str, Table]:
-        return {}
-
-    def q_values(self, tables: Script, task: Task) -> Floats:
-        raise NotImplementedError
-
-
-class Reflex(NamedTuple):
-    """A Q-function's greedy behaviour, for one run."""
-
-    function: Tables
-    inputs: Array
-    values: Floats
-    clock: Array
-    trace: Array
-
-
-@cache
-def _function_follower(estimate: Estimate) -> Agent:
-    @rule
-    def act(reflex: Reflex, run: int, state: int, legal: Legal, rng: Record) -> int:
-        estimate(reflex.function, reflex.inputs[0], reflex.values)
-        return first_best(reflex.values, legal)
-
-    class FunctionFollower(_Follower):
-        rules = AgentRules(act, _note, _rewind)
-        reads_numbers, lanes = True, 1
-
-    return FunctionFollower()
+from qtrail.training.followers import follower_of
 
 
 class Step(NamedTuple):
@@ -142,22 +42,10 @@ class Rollout:
         plan: Ints | None = None,
     ) -> None:
         self._world = world
-        follower: Agent = _Follower()
-        if isinstance(policy, QFunction):
-            follower = _function_follower(type(policy).estimate)
+        follower, tables = follower_of(policy, horizon, plan)
         self._batch = Batch.start(world, follower, world.gamma, [seed], EVALUATION_STREAMS)
         self._batch.ledger["episode_cap"], self._batch.learning = horizon, False
-        notes = np.array([(horizon, 0)], CLOCK), np.zeros(min(horizon, _LONGEST_TRACE), TRACE)
-        if isinstance(policy, QFunction):
-            inputs, values = np.zeros((1, policy.width), np.float32), np.zeros(policy.n_actions)
-            self._batch.tables = Reflex(policy.tables(), inputs, values, *notes)
-            return
-        fixed = policy.ndim == 1
-        self._batch.tables = Script(
-            np.array(plan if plan is not None else policy[None] if fixed else [[0]], np.int32),
-            np.zeros((0, 0)) if fixed else np.array(policy, np.float64, order="C"),
-            *notes,
-        )
+        self._batch.tables = tables
 
     def totals(self, episodes: int, progress: Progress | None = None) -> Record:
         """The ledger's entry after this many episodes."""

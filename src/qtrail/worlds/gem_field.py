@@ -10,7 +10,7 @@ from qtrail.core.arrays import Array, Bools, Ints, Record, Table, run_record
 from qtrail.core.board import Scene
 from qtrail.core.compile import rule, subroutine, whole
 from qtrail.core.encoders import Bins, bounds_text
-from qtrail.core.rng import below
+from qtrail.core.rng import STREAM, below
 from qtrail.core.settings import setting
 from qtrail.core.world import Observe, Outcome, World, WorldRules, WorldSettings
 from qtrail.worlds.grid import COMPASS
@@ -163,6 +163,27 @@ class FieldWorld(World):
         tiles[places["gem_row"] % size, places["gem_column"] % size] = "*"
         route = per_run["route"][run, : places["steps"] + 1] % size**2
         return Scene(flat_board(tiles, [move.glyph for move in COMPASS]), route)
+
+    def sample_scene(self) -> Scene:
+        per_run = self._one_run()
+        with np.errstate(over="ignore"):  # The generator wraps around.
+            reset(self.tables(per_run), 0, np.zeros(1, STREAM)[0])
+        return self.scene(per_run)
+
+    def observations_in(self, scene: Scene) -> Array:
+        """(cells, inputs): what the robot would see from each cell."""
+        per_run, tiles = self._one_run(), scene.board.tiles(0)
+        per_run["ground"][0, tiles.ravel() == "#"] = _ROCK
+        places, tables = per_run["places"][0], self.tables(per_run)
+        places["gem_row"], places["gem_column"] = np.argwhere(tiles == "*")[0]
+        rows = np.zeros((tiles.size, self.reader.width), np.float32)
+        for cell, row in enumerate(rows):
+            places["row"], places["column"] = divmod(cell, self.size)
+            observe(tables, 0, row)
+        return rows
+
+    def _one_run(self) -> dict[str, Array]:
+        return {name: table.allocate(1) for name, table in self.layout().items()}
 
     @property
     def defines_success(self) -> bool:

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from qtrail.core.encoders import Bins, FirstSeen, Integers, Numbers
+from qtrail.core.encoders import Bins, Integers, Numbers
 from qtrail.core.errors import QtrailError
+from qtrail.core.first_seen import FirstSeen
 from qtrail.core.inputs import Reader, leaves
 from qtrail.core.spaces import Labels, Space
 from qtrail.files.onnx.graph import Graph

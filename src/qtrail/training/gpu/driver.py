@@ -12,7 +12,7 @@ import numpy as np
 from qtrail.core.agent import DIVERGED
 from qtrail.core.arrays import Array
 from qtrail.core.errors import QtrailError
-from qtrail.training.driver import Driver, Effort
+from qtrail.training.driver import PROGRESS_SECONDS, Driver, Effort
 from qtrail.training.gpu.card import Card
 from qtrail.training.gpu.job import Job
 from qtrail.training.ledger import BAD_REWARD, RUNNING
@@ -23,7 +23,6 @@ _FIRST_ROUNDS = 16
 _FASTEST_GROWTH = 8
 _THREADS_PER_PROCESSOR = 256  # With fewer, a processor idles while its threads wait for memory.
 _USABLE_MEMORY = 0.9
-_PROGRESS_SECONDS = 0.1
 
 
 class GpuDriver(Driver):
@@ -40,15 +39,14 @@ class GpuDriver(Driver):
             self.effort.busy_seconds = self.effort.seconds
             self.effort.cpu_seconds += time.process_time() - cpu_before
 
-    def _call(self, first: int, last: int, rounds: int) -> None:
-        """`Driver` calls this once, to compile."""
+    def prepare(self) -> None:
         self._card, self._rounds = Card(), _FIRST_ROUNDS
-        with self._card.loaded(Job(self.batch, self._world).ptx):
+        with self._card.loaded(Job(self.batch, self.world).ptx):
             pass  # The driver keeps the machine code, so later loads are quick.
 
-    def _run_shares(self, chunk_steps: int | None) -> None:
+    def take_steps(self, chunk_steps: int | None) -> None:
         """Work until no run can go on, or until a checkpoint is due."""
-        job, card = Job(self.batch, self._world), self._card
+        job, card = Job(self.batch, self.world), self._card
         with card.loaded(job.ptx) as entry:
             fitting = int(_USABLE_MEMORY * card.free_bytes - job.shared_bytes) // job.bytes_per_run
             if fitting < 1:
@@ -59,7 +57,7 @@ class GpuDriver(Driver):
             for load in _split(slice(0, len(self.batch)), fitting):
                 if RUNNING in self.batch.ledger["status"][load]:
                     self._run_load(job, entry, load, chunk_steps)
-                    if self._must_pause():
+                    if self.must_pause:
                         return
 
     def _run_load(self, job: Job, entry: Any, load: slice, chunk_steps: int | None) -> None:
@@ -90,15 +88,15 @@ class GpuDriver(Driver):
                     raise QtrailError("The loaded model is damaged: an index is out of bounds.")
                 latest[wave] = card.read(address(ledger, wave), ledger[wave])
                 if np.isin(latest["status"][wave], (DIVERGED, BAD_REWARD)).any():
-                    self._stop[0] = True
+                    self.halt()
                 elif RUNNING in latest["status"][wave]:
                     waiting.append(wave)
                     growth = min(LAUNCH_SECONDS / seconds, _FASTEST_GROWTH)
                     self._rounds = math.ceil(rounds * growth)
-                if started > reported + _PROGRESS_SECONDS:
-                    self._report(latest)
+                if started > reported + PROGRESS_SECONDS:
+                    self.report(latest)
                     reported = started
-                if self._must_pause():
+                if self.must_pause:
                     break
             own = [array for array in job.arrays if job.stride(array)]
             for wave in waves:
@@ -106,9 +104,6 @@ class GpuDriver(Driver):
                 parts = [card.read(address(array, wave), array[wave]) for array in own]
                 for array, part in zip(own, parts, strict=True):
                     array[wave] = part
-
-    def _must_pause(self) -> bool:
-        return bool(self._stop[0]) or time.perf_counter() >= self._checkpoint_due
 
 
 def _split(runs: slice, most: int) -> list[slice]:

@@ -16,8 +16,9 @@ import numpy as np
 
 from qtrail.core.arrays import Array, Bools, Floats, Ints, Record
 from qtrail.core.compile import compiling, rule
-from qtrail.core.encoders import Encoder, FirstSeen, Numbers
+from qtrail.core.encoders import Encoder, Numbers
 from qtrail.core.errors import QtrailError
+from qtrail.core.first_seen import FirstSeen
 from qtrail.core.rng import draw_halves
 from qtrail.core.world import Outcome, World, WorldRules
 from qtrail.worlds.outside import OutsideWorld, checked_mask

@@ -11,6 +11,7 @@ from qtrail.core import encoders
 from qtrail.core.arrays import Floats
 from qtrail.core.encoders import Encoder
 from qtrail.core.errors import QtrailError
+from qtrail.core.first_seen import FirstSeen
 from qtrail.core.settings import check_count
 
 MOST_ACTIONS = 100_000
@@ -70,7 +71,7 @@ def state_space(
         most = dense = check_count("max_states", choices.max_states, MOST_STATES)
     if states.size <= dense:
         return states
-    return encoders.FirstSeen(states, np.zeros(most + 1, np.uint64))
+    return FirstSeen(states, np.zeros(most + 1, np.uint64))
 
 
 def _encoder(space: Any, for_box: Callable[[spaces.Box], Encoder], role: str) -> Encoder:

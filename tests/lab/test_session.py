@@ -234,3 +234,7 @@ def test_any_request_gets_an_answer_or_a_reason(requests):
         assert "could not do that" not in str(
             json.loads(session.answer(json.dumps(request)))["error"]
         )
+
+
+def test_the_cliff_is_drawn_as_a_cliff(visit):
+    assert visit("world=cliff").parts["scenes"][0]["board"]["tiles"][0][3] == "SCCCCCCCCCCG"

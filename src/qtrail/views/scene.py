@@ -13,7 +13,6 @@ from qtrail.core.spaces import Coordinates, Space
 from qtrail.core.world import World
 from qtrail.training.rollout import Episode
 from qtrail.views.board import reachable
-from qtrail.worlds.cliff import Cliff
 from qtrail.worlds.windy import WIND, Windy
 
 MOST_NODES = 24
@@ -59,8 +58,6 @@ def state_name(states: Space, index: int) -> str:
 
 def _board(board: Board, name: str) -> dict[str, Any]:
     tiles, layer_names = board.written_out()
-    if name == Cliff.name:  # Its board writes them small, as it does any tile that ends nothing.
-        tiles = np.where(tiles == "c", "C", tiles)
     return {
         "states": board.states,
         "tiles": [["".join(row) for row in layer] for layer in tiles.tolist()],

@@ -40,4 +40,6 @@ class Cliff(WorldSettings):
         falls = tiles.ravel()[model.next_state] == "C"
         next_state = np.where(falls, np.uint32(model.start.argmax()), model.next_state)
         model = replace(model, next_state=next_state)
-        return replace(world, model=model, step_limit=self.step_limit)
+        # A grid takes C for a tile that can be stood on, and would draw it as one.
+        board = world.board and replace(world.board, tiles=lambda layer: tiles)
+        return replace(world, model=model, board=board, step_limit=self.step_limit)

@@ -9,7 +9,9 @@ import pytest
 
 import qtrail as qt
 from qtrail.lab import limits
+from qtrail.lab.probation import check_room
 from qtrail.lab.pupil import Point
+from qtrail.lab.session import Session
 
 
 def as_text(path):
@@ -55,15 +57,70 @@ def test_an_opened_model_brings_its_curve(visit, tmp_path):
     assert page.figures["recent_return"] == pytest.approx(last_twenty)
 
 
-def test_tables_that_hold_indices_only_play(visit, tmp_path):
-    first, second = visit("world=corridor&agent=dyna-q"), visit()
-    first.ask("advance", steps=200)
-    second.ask("open", model=as_text(downloaded(first, tmp_path / "model")))
+@pytest.mark.parametrize("agent", ["brain", "dyna-q", "psrl", "sarsa", "q-lambda", "monte-carlo"])
+def test_tables_that_hold_indices_go_on_too_but_are_never_compiled(visit, tmp_path, agent):
+    first, second = visit(f"world=frozen-lake&agent={agent}"), visit()
+    first.ask("advance", steps=60)
+    second.session = Session(lambda world, agent: pytest.fail("It asked for compiled code."))
+    assert "plain Python" in second.ask("open", model=as_text(downloaded(first, tmp_path / "one")))
+    for page in (first, second):
+        page.set({"gamma": "0.8"})
+        page.ask("advance", steps=60)
+        page.ask("step")
+    assert not second.parts["compiling"]
+    assert second.figures["steps"] == 121
     assert np.array_equal(first.q(), second.q())
-    assert second.ask("animate")[0]["succeeded"]
-    assert "learns no more" in second.send("advance", steps=1)["error"]
-    second.ask("init")
-    second.ask("advance", steps=1)
+
+
+def endless_chains(tables):
+    tables.links["next_out"] = tables.links["next_in"] = np.arange(tables.links.shape[1])
+
+
+def links_to_nowhere(tables):
+    tables.pairs["first_out"] = 2**31
+
+
+def endless_episode(tables):
+    tables.memo["length"] = 2**40
+
+
+@pytest.mark.parametrize(
+    ("agent", "damage"),
+    [
+        ("dyna-q", endless_chains),
+        ("brain", endless_chains),
+        ("dyna-q", links_to_nowhere),
+        ("monte-carlo", endless_episode),
+    ],
+)
+def test_damaged_tables_get_a_message_and_no_hang(visit, tmp_path, monkeypatch, agent, damage):
+    monkeypatch.setattr(limits, "MOST_LINES_A_STEP", 50_000)
+    page = visit(f"world=cliff&agent={agent}")
+    page.ask("advance", steps=30)
+    damage(page.session.desk.pupils[0].batch.tables)
+    page.ask("open", model=as_text(downloaded(page, tmp_path / "model")))
+    for _ in range(2):
+        assert "model is damaged" in page.send("advance", steps=100)["error"]
+    page.ask("init")
+    page.ask("advance", steps=1)
+
+
+def test_a_brain_that_wants_endless_room_gets_none(visit):
+    batch = visit("world=cliff&agent=brain").session.desk.pupils[0].batch
+    check_room(batch)
+    batch.tables.mind["links_wanted"] = 2**40
+    with pytest.raises(qt.QtrailError, match="damaged"):
+        check_room(batch)
+
+
+def test_a_solution_only_plays(visit, tmp_path):
+    qt.solve("corridor").save(path := tmp_path / "model")
+    page = visit()
+    page.ask("open", model=as_text(path))
+    assert page.ask("animate")[0]["succeeded"]
+    assert "learns no more" in page.send("advance", steps=1)["error"]
+    page.ask("init")
+    page.ask("advance", steps=1)
 
 
 def test_a_users_own_table_opens_as_a_graph_and_can_be_learned(visit, tmp_path):

@@ -51,8 +51,14 @@ class Desk:
     @property
     def compiled(self) -> bool:
         """All run compiled or none does, so that a race's times compare."""
+        if self.is_on_probation:
+            return False
         ready = [self._is_compiled(self.world, pupil.batch.agent) for pupil in self.pupils]
         return all(ready)
+
+    @property
+    def is_on_probation(self) -> bool:
+        return not all(pupil.batch.trusted for pupil in self.pupils)
 
     @property
     def stages(self) -> list[World]:

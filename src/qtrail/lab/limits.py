@@ -14,6 +14,7 @@ MOST_SIDE = 20
 MOST_NEURONS = 256
 MOST_POWER = 6  # Each such tile doubles the number of states.
 MOST_STEPS = 10**9  # Of one run.
+MOST_LINES_A_STEP = 5_000_000  # Of Python, for tables from a file.
 MOST_ANIMATED_STEPS = 200
 MOST_LINK = 4000  # Characters.
 MOST_MODEL_BYTES = 8 * 2**20

@@ -11,6 +11,7 @@ from typing import Any
 from qtrail.core.errors import QtrailError
 from qtrail.core.world import World
 from qtrail.files.model_archive import is_model_file, read_archive, reading
+from qtrail.files.model_runs import Retired
 from qtrail.lab import limits
 from qtrail.lab.desk import Desk, IsCompiled
 from qtrail.lab.pupil import Pupil
@@ -33,7 +34,7 @@ def encoded(policy: Policy) -> str:
 
 
 def opened(text: str, is_compiled: IsCompiled) -> Desk:
-    """A desk with the model at it. It goes on learning only if its tables can hold no index."""
+    """A desk with the model at it. It goes on learning if the lab has its agent."""
     policy = _decoded(text)
     values = _world_values(policy.world) | {"gamma": str(policy.gamma)}
     setup, batch = Setup.of(values), None
@@ -43,7 +44,7 @@ def opened(text: str, is_compiled: IsCompiled) -> Desk:
             setup = Setup.of(values | values_of("agent", run.agent) | {"seed": str(run.seeds[0])})
             batch = run.batch
     desk = Desk(setup, is_compiled, None if "world" in values else policy.world)
-    if batch and batch.trusted:
+    if batch and not isinstance(batch.agent, Retired):
         desk.pupils = [Pupil(desk.world, batch)]
     else:
         desk.guest = policy

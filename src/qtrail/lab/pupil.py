@@ -2,18 +2,19 @@
 
 import time
 from contextlib import nullcontext
+from dataclasses import replace
 from inspect import unwrap
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from qtrail.core.agent import Agent
-from qtrail.core.arrays import Array
+from qtrail.core.arrays import Array, Tables
 from qtrail.core.blas import one_blas_thread
 from qtrail.core.errors import QtrailError
 from qtrail.core.spaces import Space
 from qtrail.core.world import World
-from qtrail.lab import limits
+from qtrail.lab import limits, probation
 from qtrail.results.evaluation import Trial
 from qtrail.results.policy import Policy
 from qtrail.results.runs import Runs
@@ -44,7 +45,8 @@ class Point(NamedTuple):
 
 class _Engine(Engine):
     def __init__(self, batch: Batch, world: World) -> None:
-        super().__init__(batch, world, self._keep_last)
+        # The pupil does its own guarding, and never compiles what it does not trust.
+        super().__init__(replace(batch, trusted=True), world, self._keep_last)
         self._forms = unwrap(self._advance), self._advance
         self.last: Any = None
 
@@ -63,6 +65,7 @@ class Pupil:
         self.labels: list[str] = []  # Its settings at its first step and, if others, its latest.
         self.seconds = self.uncompiled_seconds = 0.0
         self._engine = _Engine(batch, world)
+        self._is_damaged = False
         self._policy: Trained | None = None
         self._judged: tuple[Any, float] = None, np.nan
         self.mark()
@@ -98,6 +101,7 @@ class Pupil:
 
     def advance(self, steps: int, compiled: bool) -> None:
         batch, goal = self.batch, self.count("steps") + steps
+        compiled = compiled and batch.trusted
         self._engine.use(compiled)
         self._note_label()
         while self.count("steps") < goal and not self.finished:
@@ -120,11 +124,23 @@ class Pupil:
         blas = one_blas_thread() if compiled and batch.agent.reads_numbers else nullcontext()
         with np.errstate(all="ignore"), blas:  # As kernels run.
             while self.count("status") == RUNNING:
-                self._engine.advance(batch, tables, world.states, 0, 1, rounds)
+                if batch.trusted:
+                    self._engine.advance(batch, tables, world.states, 0, 1, rounds)
+                else:
+                    self._step_on_probation(tables)
                 make_room(batch)
         spent = time.perf_counter() - started
         self.seconds += spent
         self.uncompiled_seconds += spent * (not compiled)
+
+    def _step_on_probation(self, tables: Tables) -> None:
+        if self._is_damaged:
+            raise QtrailError(probation.DAMAGED)
+        self._is_damaged = True  # Unless the step ends well.
+        with probation.watched_step():
+            self._engine.advance(self.batch, tables, self.world.states, 0, 1, 1)
+        probation.check_room(self.batch)
+        self._is_damaged = False
 
     def _note_label(self) -> None:
         batch = self.batch

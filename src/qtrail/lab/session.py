@@ -83,7 +83,8 @@ class Session:
     def _changed_parts(self) -> str:
         desk = self.desk
         parts = display.parts(desk) | {"tab": self._tab}
-        parts["compiling"] = self._has_compiler and not desk.guest and not desk.compiled
+        will_compile = self._has_compiler and not (desk.guest or desk.is_on_probation)
+        parts["compiling"] = will_compile and not desk.compiled
         if desk.stages != self._drawn:
             parts["scenes"] = [scene(world) for world in desk.stages]
         if not self._sent:
@@ -162,11 +163,14 @@ class Session:
 
     def _open(self, request: dict[str, Any]) -> str:
         desk = models.opened(_text(request, "model"), self._is_compiled)
-        to_json(
-            [scene(desk.stages[0]), display.parts(desk)]
-        )  # What cannot be shown replaces nothing.
+        # What cannot be shown replaces nothing.
+        to_json([scene(desk.stages[0]), display.parts(desk)])
         self._tab, self._desks["lab"] = "lab", desk
-        return "Opened. Press Animate to watch it" + ("." if desk.guest else ", or Train to go on.")
+        if desk.guest:
+            return "Opened. Press Animate to watch it."
+        slow = " From a file, this agent learns as plain Python, more slowly."
+        is_slowed = self._has_compiler and desk.is_on_probation
+        return "Opened. Press Animate to watch it, or Train to go on." + slow * is_slowed
 
 
 def _parsed(text: str) -> dict[str, Any]:

@@ -159,7 +159,7 @@ def _open_steps(replay: _Replay, most: int) -> list[Step]:
     tables, step = replay.before.tables, replay.step
     follow(tables.memo[0], step.state, step.next_state)
     length, ring = int(tables.memo[0]["length"]), tables.trail[0]
-    places = np.arange(max(length + 1 - most, 0), length) % len(ring)
+    places = np.arange(max(length + 1 - most, length - len(ring), 0), length) % len(ring)
     earlier = ring[places][["state", "action", "reward"]].tolist()
     return [*(Step(state, action, reward, 0) for state, action, reward in earlier), step]
 

@@ -334,3 +334,12 @@ def test_bad_logs_are_refused(tmp_path, text, message):
     (tmp_path / "log.csv").write_text(text)
     with pytest.raises(qt.QtrailError, match=message):
         read_power_log(tmp_path / "log.csv", NOON)
+
+
+def test_a_reading_that_failed_and_a_row_of_units_are_skipped(tmp_path):
+    watts = ["5", "NaN", "7", "n/a", "", "9", "1"]
+    rows = (f"{NOON + second},{text}\n" for second, text in enumerate(watts))
+    (tmp_path / "log.csv").write_text("time,power\ns,W\n" + "".join(rows))
+    log = read_power_log(tmp_path / "log.csv", NOON)
+    assert (log.times - NOON).tolist() == [0, 2, 5]
+    assert log.watts.tolist() == [5, 7, 9]

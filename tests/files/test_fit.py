@@ -225,5 +225,5 @@ def test_the_commands(data, tmp_path, write):
     assert exported["states"][0]["action"] == "side streets"
     assert pd.read_csv(tmp_path / "m.csv")["action"][0] == "side streets"
     refused = run_cli("fit", log, "--out", log)
-    assert (refused.returncode, "the log itself" in refused.stderr) == (2, True)
+    assert (refused.returncode, "It is an input" in refused.stderr) == (2, True)
     assert log.read_text() == (data / "deliveries-log.csv").read_text()

@@ -25,13 +25,24 @@ def agent(source: Any, /, **settings: Any) -> Agent:
 
 def assignments(written: Iterable[str]) -> dict[str, str]:
     """Names and values from pieces of text such as "alpha=0.1"."""
-    values = {}
+    values: dict[str, str] = {}
     for text in written:
         name, equals, value = text.partition("=")
         if not equals:
             raise QtrailError(f"Expected name=value, not {text!r}.")
-        values[name.strip().replace("-", "_")] = value.strip()
+        name, value = name.strip().replace("-", "_"), value.strip()
+        if values.setdefault(name, value) != value:
+            raise QtrailError(
+                f"{name} is given twice, as {values[name]} and {value}. Give it once."
+            )
     return values
+
+
+def setting_keys(agent: Agent) -> dict[str, str]:
+    """Each setting under both keys that `--set` takes. Those that name the agent come last."""
+    names = [spec.name for spec in agent.specs()]
+    prefixes = "", f"{agent.name.replace('-', '_')}."
+    return {prefix + name: name for prefix in prefixes for name in names}
 
 
 def agent_list(agents: Any) -> list[Any]:

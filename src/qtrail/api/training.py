@@ -18,7 +18,7 @@ from qtrail.experiments.energy import DEFAULT_WATTS, WATTS, open_meter
 from qtrail.experiments.energy.training import MeteredRuns, measure_training
 from qtrail.files.log_writer import writing_log
 from qtrail.files.model_runs import Retired
-from qtrail.files.writing import check_writable
+from qtrail.files.writing import check_writable, will_write
 from qtrail.results.keeping import keep, unasked_out
 from qtrail.results.policy import Policy
 from qtrail.results.runs import Runs
@@ -58,17 +58,17 @@ def train(
     `device` is "cpu" or "cuda". With `energy`, which is "counters", a wattmeter's log or
     "estimate" (from `watts` for a busy core), the result also has `.energy`.
     """
-    world = as_world(world)
+    with will_write(out, log):
+        world = as_world(world)
     steps, episodes = plan.check_budget(steps, episodes)
     threads = plan.check_threads(threads)
     if out is not None:
         check_writable(Path(out))
-        if log is not None and Path(log).resolve() == Path(out).resolve():
-            raise QtrailError("The model and the log need a file each.")
     start = partial(begin, world, agent, gamma, seeds, seed, transfer)
     world, batch = start()
     check_device(device, world, batch.agent, log is not None)
-    meter = open_meter(energy, WATTS.check(watts), device, progress)
+    with will_write(out, log):
+        meter = open_meter(energy, WATTS.check(watts), device, progress)
 
     def budgeted(batch: Batch) -> Batch:
         if steps or episodes:

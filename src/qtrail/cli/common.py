@@ -15,8 +15,9 @@ from qtrail import api
 from qtrail.api.agents import assignments
 from qtrail.core.errors import QtrailError, QtrailWarning
 from qtrail.core.world import World
+from qtrail.files.exports import SUFFIXES
 from qtrail.files.model_archive import is_model_file
-from qtrail.files.writing import to_json
+from qtrail.files.writing import check_writable, to_json, will_write
 from qtrail.results.policy import Policy
 from qtrail.results.runs import Runs
 from qtrail.views.figures import check_figure_path, save_figure
@@ -107,12 +108,16 @@ def world_for(model: Policy | Runs, source: str | None, options: list[str] | Non
 
 
 @contextmanager
-def working(plot: Path | None = None) -> Iterator[None]:
-    """Keeps standard output for the result alone, whatever an environment prints meanwhile."""
+def working(*outputs: Path | None, plot: Path | None = None) -> Iterator[None]:
+    """Keeps standard output for the result alone, whatever an environment prints meanwhile.
+
+    No file that the command will write can be one that it reads.
+    """
     if plot is not None:
         check_figure_path(plot)
     # Results carry the same notes, so the warnings would say everything twice.
     with (
+        will_write(*outputs, plot),
         redirect_stdout(sys.stderr),
         warnings.catch_warnings(action="ignore", category=QtrailWarning),
     ):
@@ -141,6 +146,23 @@ def draw(plotter: Callable[[], Any], path: Path | None) -> None:
 
         matplotlib.use("agg")
         save_figure(plotter().figure, path)
+        print(f"Wrote {path}", file=sys.stderr)
+
+
+def check_policy_path(path: Path | None) -> None:
+    if path is not None:
+        if path.suffix.lower() not in (MODEL_SUFFIX, *SUFFIXES):
+            raise QtrailError(f"Cannot write {path}: use a .qtrail, .csv, .json or .onnx name.")
+        check_writable(path)
+
+
+def write_policy(policy: Policy, path: Path | None) -> None:
+    """Export or save it, as the name says."""
+    if path is not None:
+        if path.suffix.lower() in SUFFIXES:
+            api.export(policy, path)
+        else:
+            policy.save(path)
         print(f"Wrote {path}", file=sys.stderr)
 
 

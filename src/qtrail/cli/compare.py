@@ -54,7 +54,7 @@ def compare(
     from qtrail.cli.reporting import reporter
 
     write = reporter(context, report, figures, csv)
-    with common.working(plot):
+    with common.working(report, csv, plot=plot):
         comparison = api.compare(
             common.make_world(world or "frozen-lake", options) if world or options else None,
             _agents(agents, settings or []) if settings else agents,
@@ -79,20 +79,14 @@ def compare(
 def _agents(names: str | None, settings: list[str]) -> list[Any]:
     """The agents, each with the settings that name it or that it has."""
     from qtrail import api
-    from qtrail.api.agents import agent_list, assignments
+    from qtrail.api.agents import agent_list, assignments, setting_keys
 
-    listed = agent_list(names)
-    plain = [api.agent(name) for name in listed]
-    chosen: list[dict[str, str]] = [{} for _ in plain]
-    takers: dict[str, list[tuple[dict[str, str], str]]] = {}
-    for agent, values in zip(plain, chosen, strict=True):
-        for spec in agent.specs():
-            for key in (spec.name, f"{agent.name.replace('-', '_')}.{spec.name}"):
-                takers.setdefault(key, []).append((values, spec.name))
-    # Those that name an agent come last, and so win.
-    for key, value in sorted(assignments(settings).items(), key=lambda item: "." in item[0]):
-        if key not in takers:
-            raise unknown_name("setting", key, takers)
-        for values, name in takers[key]:
-            values[name] = value
-    return [api.agent(name, **values) for name, values in zip(listed, chosen, strict=True)]
+    listed, given = agent_list(names), assignments(settings)
+    keys = [setting_keys(api.agent(name)) for name in listed]
+    known = [key for own in keys for key in own]
+    for key in (key for key in given if key not in known):
+        raise unknown_name("setting", key, known)
+    return [
+        api.agent(name, **{own[key]: given[key] for key in own if key in given})
+        for name, own in zip(listed, keys, strict=True)
+    ]

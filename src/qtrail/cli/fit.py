@@ -1,6 +1,5 @@
 """qtrail fit"""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -35,25 +34,17 @@ def fit(
         list[str] | None,
         Option("--world-option", metavar="NAME=VALUE", help="That world's option. Repeatable."),
     ] = None,
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the policy to a .qtrail, .csv or .json.")
-    ] = None,
+    out: flag.PolicyFile = None,
     as_json: flag.Json = False,
 ) -> None:
     """Find the best policy that a log supports."""
     from qtrail import api
     from qtrail.api.agents import assignments
     from qtrail.cli import common
-    from qtrail.files.exports import SUFFIXES
-    from qtrail.files.writing import check_writable
+    from qtrail.views.progress import spinner
 
-    with common.working():
-        if out is not None:
-            if out.suffix.lower() not in (common.MODEL_SUFFIX, *SUFFIXES):
-                raise QtrailError(f"Cannot write {out}: use a .qtrail, .csv, .json or .onnx name.")
-            if out.exists() and log.exists() and out.samefile(log):
-                raise QtrailError(f"Cannot write {out}: it is the log itself.")
-            check_writable(out)
+    common.check_policy_path(out)
+    with common.working(out), spinner("Fitting"):
         given: dict[str, Any] = {"gamma": gamma, "cautious": cautious}
         if world is not None:
             given["world"] = common.make_world(world, world_options)
@@ -61,10 +52,5 @@ def fit(
             raise QtrailError("--world-option changes a world that you name. Give --world too.")
         given.update(assignments(options or ()))
         policy = api.fit(log, **given)
-        if out is not None:
-            if out.suffix.lower() in SUFFIXES:
-                api.export(policy, out)
-            else:
-                policy.save(out)
-            print(f"Wrote {out}", file=sys.stderr)
+    common.write_policy(policy, out)
     common.report(policy, as_json, more=policy.table)

@@ -49,3 +49,7 @@ Figures = Annotated[
     Option(metavar="pdf|svg|png", help="Also save the report's figures, and its tables as CSV."),
 ]
 Csv = Annotated[Path | None, Option(metavar="FILE.csv", help="Write the main table.")]
+PolicyFile = Annotated[
+    Path | None,
+    Option("--out", metavar="FILE", help="Write the policy to a .qtrail, .csv, .json or .onnx."),
+]

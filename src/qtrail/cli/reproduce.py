@@ -31,7 +31,7 @@ def reproduce(
             raise QtrailError("Say which result to draw. To list them: qtrail reproduce")
         common.report(api.reproduce(), as_json)
         return
-    with common.working(plot):
+    with common.working(plot=plot):
         result = api.reproduce(name, seeds=seeds, seed=seed, threads=threads)
     common.report(result, as_json)
     common.draw(result.plot, plot)

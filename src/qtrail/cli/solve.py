@@ -14,14 +14,18 @@ def solve(
     horizon: Annotated[
         int | None, Option(metavar="N", help="Find the best return within this many steps.")
     ] = None,
+    out: flag.PolicyFile = None,
     plot: flag.Plot = None,
     as_json: flag.Json = False,
 ) -> None:
     """Find a world's exact optimum."""
     from qtrail import api
     from qtrail.cli import common
+    from qtrail.views.progress import spinner
 
-    with common.working(plot):
+    common.check_policy_path(out)
+    with common.working(out, plot=plot), spinner("Solving"):
         best = api.solve(common.make_world(world, options), gamma=gamma, horizon=horizon)
+    common.write_policy(best, out)
     common.report(best, as_json, best.world, best.table)
     common.draw(best.plot_policy, plot)

@@ -80,12 +80,15 @@ def sweep(
     from qtrail.api.studies import NOT_EPISODES
     from qtrail.cli import common
     from qtrail.cli.reporting import reporter
+    from qtrail.experiments.sweep.folder import make_folder
 
     if episodes is not None:
         raise QtrailError(NOT_EPISODES)
+    if out is not None and out in {path.parent for path in (report, csv, plot) if path}:
+        make_folder(out)
     write = reporter(context, report, figures, csv)
     space = {name: _values(text) for name, text in assignments(settings or ()).items()}
-    with common.working(plot):
+    with common.working(report, csv, plot=plot):
         result = api.sweep(
             _worlds(worlds, options),
             agents,

@@ -59,7 +59,7 @@ def train(
     from qtrail.cli.reporting import reporter
 
     write = reporter(context, report, figures, csv)
-    with common.working(plot):
+    with common.working(out, log, report, csv, plot=plot):
         if resume is None:
             made = common.make_world(world or "frozen-lake", options)
             learner = common.make_agent(agent or "q-learning", settings)

@@ -15,7 +15,7 @@ from qtrail.files.options import TableOptions
 from qtrail.files.text import open_text
 
 _SEPARATORS = "\t;|,"  # The comma comes last, since it may be a decimal mark.
-_MOST_TITLE_ROWS = 100
+MOST_TITLE_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Cells:
 
     def header_row(self) -> int | None:
         """How many rows lie above the column names, if there are any."""
-        rows = enumerate(islice(self.rows(), _MOST_TITLE_ROWS))
+        rows = enumerate(islice(self.rows(), MOST_TITLE_ROWS))
         return next((at for at, row in rows if is_header(row[:1000])), None)
 
     @property
@@ -58,7 +58,7 @@ class Cells:
 def text_cells(path: Path) -> Cells:
     """Split by the separator that gives column names or, without any, that most lines have."""
     with open_text(path) as stream:
-        lines = stream.readlines(2**20)[:_MOST_TITLE_ROWS]
+        lines = stream.readlines(2**20)[:MOST_TITLE_ROWS]
     if "\0" in "".join(lines[:1]):
         raise QtrailError("It is not text, or it is UTF-16 without a byte-order mark.")
     for line in lines:

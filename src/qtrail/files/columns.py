@@ -28,7 +28,7 @@ FORM = "A table or a log needs the columns state, action, next_state and reward.
 
 def is_header(cells: Sequence[str]) -> bool:
     """Whether a row is meant as column names. Single letters may be a matrix's labels instead."""
-    keys = set(map(_key, cells))
+    keys = set(map(name_key, cells))
     found = [keys.intersection(NAMES[role]) for role in (*REQUIRED, "probability")]
     spelt_out = sum(any(len(name) > 1 for name in names) for names in found)
     return spelt_out >= 2 or all(found[: len(REQUIRED)])
@@ -36,7 +36,7 @@ def is_header(cells: Sequence[str]) -> bool:
 
 def find_columns(header: Sequence[str]) -> dict[str, int]:
     """The position of each column that has a meaning. Others are ignored."""
-    keys = [_key(cell) for cell in header]
+    keys = [name_key(cell) for cell in header]
     columns = {}
     for role, names in NAMES.items():
         if name := next((name for name in names if name in keys), None):
@@ -57,7 +57,7 @@ def find_columns(header: Sequence[str]) -> dict[str, int]:
     return columns
 
 
-def _key(cell: str) -> str:
+def name_key(cell: str) -> str:
     """Without case, spacing, a unit in brackets or a plural."""
     name = re.sub(r"[(\[].*[)\]]", "", unicodedata.normalize("NFKC", cell).casefold())
     name = re.sub(r"[^\w']|_", "", name.replace("\u2019", "'"))

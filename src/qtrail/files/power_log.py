@@ -13,18 +13,19 @@ import numpy as np
 
 from qtrail.core.arrays import Floats
 from qtrail.core.errors import QtrailError
-from qtrail.files.columns import _key
+from qtrail.files.cells import MOST_TITLE_ROWS
+from qtrail.files.columns import name_key
 from qtrail.files.numbers import Mark, decimal_mark, parse_number, readings
+from qtrail.files.opening import cells_of, opened
 from qtrail.files.options import TableOptions
-from qtrail.files.reading import _cells, _reading
 
 _TIMES = ("timestamp", "datetime", "time", "unixtime", "epoch", "date")
 _POWER = re.compile(r"(?:(?:active|real|current)?power|p|)([km]?w(?:att)?)?")
 _UNIT = re.compile(r"([km]?)w(?:atts?)?\W*$", re.IGNORECASE)
+_DIGIT = re.compile(r"\d")
 _WATTS_IN = {"": 1.0, "k": 1e3, "m": 1e-3}
 _DATES = "%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %Y", "%b %d %Y"
 _CLOCKS = "%H %M %S", "%H %M %S %f", "%I %M %S %p", "%I %M %S %f %p"
-_MOST_TITLE_ROWS = 100
 _FEWEST_READINGS, _READINGS_BEFORE = 3, 20
 _LONGEST_GAP = 5  # Periods.
 
@@ -53,8 +54,8 @@ class PowerLog:
 
 def read_power_log(path: str | PathLike[str], since: float) -> PowerLog:
     """The readings from a little before a Unix time on, but the last: it may be half written."""
-    with _reading(path) as (source, _):
-        if (cells := _cells(source, TableOptions())) is None:
+    with opened(path) as (source, _):
+        if (cells := cells_of(source, TableOptions())) is None:
             raise QtrailError("A wattmeter's log must be delimited text or a workbook.")
         rows = ((at, row) for at, row in enumerate(cells.rows(), 1) if "".join(row).strip())
         when, power, scale = _header(rows)
@@ -63,7 +64,8 @@ def read_power_log(path: str | PathLike[str], since: float) -> PowerLog:
             (at, " ".join(row[column].strip() for column in when), row[power])
             for at, row in ((at, row + [""] * width) for at, row in rows)
         ][:-1]
-        table = [row for row in table if row[2].strip()]  # A reading that failed leaves a gap.
+        # A reading that failed, whether empty, NaN or a word, leaves a gap.
+        table = [row for row in table if _DIGIT.search(row[2])]
         if len(table) < _FEWEST_READINGS:
             raise QtrailError("It has too few readings. Let the logger run for a while first.")
         clock = _clock(table[0], table[-1], since)
@@ -85,8 +87,8 @@ def read_power_log(path: str | PathLike[str], since: float) -> PowerLog:
 
 def _header(rows: Iterator[tuple[int, list[str]]]) -> tuple[list[int], int, float]:
     """The columns that give the time, the column of the power, and the watts in its unit."""
-    for _, row in islice(rows, _MOST_TITLE_ROWS):
-        keys = [_key(cell) for cell in row]
+    for _, row in islice(rows, MOST_TITLE_ROWS):
+        keys = [name_key(cell) for cell in row]
         names = [name for name in _TIMES if name in keys][:1]
         powers = [at for at, key in enumerate(keys) if key and _POWER.fullmatch(key)]
         if names and powers:

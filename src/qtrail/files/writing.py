@@ -6,12 +6,42 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import combinations
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from qtrail.core.errors import QtrailError
+
+_outputs = ContextVar[tuple[Path, ...]]("outputs", default=())
+
+
+@contextmanager
+def will_write(*paths: str | os.PathLike[str] | None) -> Iterator[None]:
+    """Within it, none of these files can be read as an input, since that would then be lost."""
+    outputs = [Path(path) for path in paths if path is not None]
+    for one, other in combinations(outputs, 2):
+        if _same_file(one, other):
+            raise QtrailError(f"Cannot write {one} twice: the results need a file each.")
+    token = _outputs.set((*_outputs.get(), *outputs))
+    try:
+        yield
+    finally:
+        _outputs.reset(token)
+
+
+def check_input(path: Path) -> None:
+    if any(_same_file(path, output) for output in _outputs.get()):
+        raise QtrailError("It is an input, and a result would replace it. Write to another file.")
+
+
+def _same_file(one: Path, other: Path) -> bool:
+    try:
+        return one.samefile(other)
+    except OSError:
+        return os.path.realpath(one) == os.path.realpath(other)
 
 
 def check_writable(path: Path) -> None:

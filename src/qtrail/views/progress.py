@@ -45,6 +45,22 @@ def progress_bar(label: str, wanted: bool = True) -> Iterator[Progress]:
                 finished.set()
 
 
+@contextmanager
+def spinner(label: str) -> Iterator[None]:
+    """For work that cannot tell how far it has got."""
+    from rich.console import Console
+
+    status = Console(stderr=True).status(label)
+    patience = threading.Timer(_PATIENCE_SECONDS, status.start)
+    patience.start()
+    try:
+        yield
+    finally:
+        patience.cancel()
+        patience.join()
+        status.stop()
+
+
 def _bar(label: str) -> Any:
     from rich import progress
     from rich.console import Console

@@ -170,3 +170,25 @@ def test_pages_fit_a_phone_and_can_be_read_in_the_dark(tmp_path):
             label = page.locator("figure text").first
             assert label.evaluate("each => getComputedStyle(each).fill") == "rgb(228, 233, 237)"
             assert label.bounding_box()["height"] >= 10
+
+
+def test_a_large_worlds_page_stays_small_and_its_figures_have_no_type_3_fonts(tmp_path):
+    qt.report(qt.solve(qt.world("frozen-lake", size=120)), tmp_path / "a.html", figures="pdf")
+    assert (tmp_path / "a.html").stat().st_size < 1e6
+    figure = (tmp_path / "a-files" / "policy-map.pdf").read_bytes()
+    assert (b"/FontFile2" in figure, b"/Type3" in figure) == (True, False)
+
+
+def test_a_fit_in_a_world_shows_its_advice_and_chance_only_where_it_has_none(tmp_path):
+    log = [{"state": 0, "action": 2, "reward": 0, "next_state": 1}]
+    policy = qt.fit(log, world="frozen-lake")
+    qt.report(policy, tmp_path / "a.html", figures="svg")
+    assert (tmp_path / "a-files" / "policy-q-table.csv").read_text().split()[-1].endswith(",right")
+    assert [len(arrows.U) for arrows in policy.plot_policy().collections[2:]] == [1]
+    plt.close("all")
+
+
+def test_a_report_can_go_into_the_studys_new_folder(tmp_path):
+    out = tmp_path / "results"
+    run("sweep", "corridor", "--steps", 100, "--out", out, "--csv", out / "winners.csv")
+    assert {"winners.csv", "runs.parquet"} <= {path.name for path in out.iterdir()}

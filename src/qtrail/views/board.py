@@ -29,12 +29,17 @@ def reachable(world: World) -> Bools:
     return found
 
 
+def sure_actions(behaviour: Array) -> Ints:
+    """Each state's action, or -1 where there is none or it is left to chance."""
+    if behaviour.ndim == 1:
+        return behaviour
+    return np.where(behaviour.max(axis=1) == 1, behaviour.argmax(axis=1), -1)
+
+
 def glyphs(board: Board, behaviour: Array, layer: int) -> Array:
     """Each cell's action as a character: ? where it is random, and none where nobody plays."""
     states = board.states[layer]
-    if behaviour.ndim > 1:
-        return np.where(played(board, layer), "?", "")
-    marks = np.array([*board.glyphs, ""])[behaviour[states]]
+    marks = np.array([*board.glyphs, "?" * (behaviour.ndim > 1)])[sure_actions(behaviour)[states]]
     return np.where(played(board, layer), marks, "")
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 PAGE_INCHES = 4.2  # At this width, a chart's text can still be read on a phone.
+MOST_DOTS = 300  # More are drawn as an image, which keeps a page or a PDF small.
 _MOST_INSIDE, _LONGEST_ABREAST = 3, 24
 _FORMATS = (".png", ".svg", ".pdf")
 
@@ -109,6 +110,9 @@ def check_figure_path(path: Path) -> None:
 
 
 def save_figure(figure: Any, path: Path) -> None:
+    import matplotlib
+
     check_figure_path(path)
-    with replacing(path) as stream:
+    # TrueType, since many publishers refuse a PDF with Matplotlib's usual Type 3 fonts.
+    with replacing(path) as stream, matplotlib.rc_context({"pdf.fonttype": 42}):
         figure.savefig(stream, format=path.suffix[1:].lower(), dpi=150)

@@ -8,20 +8,23 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize, to_rgba
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from qtrail.core.arrays import Array, Floats, Ints
 from qtrail.core.board import Board
 from qtrail.core.world import World
 from qtrail.views.board import glyphs, layers_to_show, played
-from qtrail.views.figures import COLOURS, PAGE_INCHES, literal
+from qtrail.views.figures import COLOURS, MOST_DOTS, PAGE_INCHES, colour, literal
 
 _FLOOR, _ITEM, _INK = "#EEF4F8", "#F7E08A", "#1B2631"
 _TILE_COLOURS = {"F": _FLOOR, "S": "#C9E3F5", "G": "#009E73", "H": "#22384F", "#": "#8A939B"}
 _TILE_COLOURS |= {"M": "#D55E00", "C": "#D55E00"}
 _ARROWS = {"←": (-1, 0), "→": (1, 0), "↑": (0, -1), "↓": (0, 1)}
 _ARROWS |= {"↖": (-1, -1), "↗": (1, -1), "↙": (-1, 1), "↘": (1, 1)}
-_MOST_LABELLED_SIDE = 20
+_ARROW_STYLE: dict[str, Any] = dict.fromkeys(("angles", "units", "scale_units"), "xy")
+_ARROW_STYLE |= {"scale": 1, "width": 0.05, "pivot": "mid"}
+_MOST_LABELLED_SIDE, _MOST_ARROWS_SIDE = 20, 50
 _MOST_NAMED_STATES = 30
 
 
@@ -29,7 +32,7 @@ def plot_values(world: World, values: Floats, policy: Ints, ax: Axes | None = No
     board = world.board
     if board is None:
         ax = _state_axes(world, "Value", ax)
-        ax.plot(values, "o", color=COLOURS[0])
+        _dots(ax, np.arange(len(values)), values)
         return ax
     layers = layers_to_show(world, board, policy)
     ax = ax or board_axes(board, len(layers), extra_width=1)
@@ -68,37 +71,42 @@ def plot_policy(world: World, behaviour: Array, ax: Axes | None = None) -> Axes:
             if behaviour.ndim > 1
             else behaviour[:, None] == np.arange(world.actions.size)
         )
-        ax.plot(*np.nonzero(chosen), "o", color=COLOURS[0])
+        _dots(ax, *np.nonzero(chosen))
         _name_ticks(ax.yaxis, world.actions)
         return ax
     layers = layers_to_show(world, board, behaviour)
     ax = ax or board_axes(board, len(layers))
+    is_large = max(_arrangement(board, len(layers))[1]) > _MOST_ARROWS_SIDE
     for layer, left, top in _draw_layers(ax, board, layers):
         marks = glyphs(board, behaviour, layer)
-        for mark in set(np.unique(marks).tolist()) - {""}:
-            rows, columns = np.nonzero(marks == mark)
-            if mark in _ARROWS:
-                right, down = (np.full(len(rows), part / 2) for part in _ARROWS[mark])
-                size: dict[str, Any] = {
-                    "units": "xy",
-                    "scale_units": "xy",
-                    "scale": 1,
-                    "width": 0.05,
-                }
-                ax.quiver(
-                    left + columns,
-                    top + rows,
-                    right,
-                    down,
-                    angles="xy",
-                    pivot="mid",
-                    color=_INK,
-                    **size,
-                )
-            elif max(marks.shape) <= _MOST_LABELLED_SIDE:
-                for row, column in np.argwhere(marks == mark):
-                    _write(ax, left + column, top + row, literal(mark), color=_INK, weight="bold")
+        if is_large:
+            _paint_actions(ax, board, marks, left, top)
+        else:
+            _mark_actions(ax, marks, left, top)
     return _finish(ax, board, len(layers), f"{world.name}: policy")
+
+
+def _mark_actions(ax: Axes, marks: Array, left: int, top: int) -> None:
+    for mark in sorted(set(np.unique(marks).tolist()) - {""}):
+        rows, columns = np.nonzero(marks == mark)
+        if mark in _ARROWS:
+            right, down = (np.full(len(rows), part / 2) for part in _ARROWS[mark])
+            ax.quiver(left + columns, top + rows, right, down, color=_INK, **_ARROW_STYLE)
+        elif max(marks.shape) <= _MOST_LABELLED_SIDE:
+            for row, column in np.argwhere(marks == mark):
+                _write(ax, left + column, top + row, literal(mark), color=_INK, weight="bold")
+
+
+def _paint_actions(ax: Axes, board: Board, marks: Array, left: int, top: int) -> None:
+    """A colour an action, where arrows would be too small to see and too many to store."""
+    colours = {mark: colour(at) for at, mark in enumerate(dict.fromkeys(board.glyphs))}
+    colours |= {"?": _FLOOR} if "?" in marks else {}
+    image = np.zeros((*marks.shape, 4), np.float32)
+    for mark, own in colours.items():
+        image[marks == mark] = to_rgba(own)
+    ax.imshow(image, extent=_extent(board, left, top), zorder=1)
+    keys = [Patch(color=own, label=literal(mark)) for mark, own in colours.items()]
+    ax.legend(handles=keys, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
 
 
 def draw_layer(ax: Axes, board: Board, layer: int) -> None:
@@ -178,6 +186,11 @@ def _state_axes(world: World, quantity: str, ax: Axes | None) -> Axes:
     _name_ticks(ax.xaxis, world.states)
     ax.grid(alpha=0.25)
     return ax
+
+
+def _dots(ax: Axes, x: Array, y: Array) -> None:
+    many = len(x) > MOST_DOTS
+    ax.plot(x, y, "o", color=COLOURS[0], ms=2 if many else 6, rasterized=many)
 
 
 def _name_ticks(axis: Any, space: Any) -> None:

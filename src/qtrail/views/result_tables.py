@@ -7,7 +7,7 @@ import numpy as np
 
 from qtrail.core.arrays import Array, Floats
 from qtrail.core.world import World
-from qtrail.views.board import played, reachable
+from qtrail.views.board import played, reachable, sure_actions
 from qtrail.views.tables import IDLE_COLUMNS, Cell, Column, Table, label, settings_text
 from qtrail.views.terminal import ROWS
 
@@ -84,9 +84,9 @@ def q_table(name: str, world: World, q: Floats, behaviour: Array) -> Table:
     elif world.model is None and (told_apart := q.max(axis=1) > q.min(axis=1)).any():
         listed &= told_apart  # Most of a live world's states are never visited.
     states, actions = np.flatnonzero(listed), range(min(q.shape[1], _MOST_ACTIONS))
-    rows = []
+    rows, sure = [], sure_actions(behaviour)
     for state in states[:_MOST_STATES].tolist():
-        best = int(behaviour[state]) if behaviour.ndim == 1 else -1
+        best = int(sure[state])
         legal = (at for at in actions if q[state, at] > -np.inf)
         row: dict[str, Any] = {f"q{at}": float(q[state, at]) for at in legal}
         choice = world.actions.name(best) if best >= 0 else "any"

@@ -10,10 +10,9 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from qtrail.core.arrays import Floats
 from qtrail.stats.across_worlds import Profile
 from qtrail.stats.intervals import Estimate, estimate
-from qtrail.views.figures import colour, finish, line_style, literal, wrapped
+from qtrail.views.figures import MOST_DOTS, colour, finish, line_style, literal, wrapped
 from qtrail.views.tables import value_text
 
-_MOST_DOTS = 300
 _MOST_HEAT_LABELS = 8
 
 
@@ -37,7 +36,7 @@ def plot_sensitivity(
         mean, low, high = np.array([point.score for point in points], float).T
         order = np.lexsort((-mean, x))
         best = order[np.unique(x[order], return_index=True)[1]]
-        dots: dict[str, Any] = {"color": colour(at), "lw": 0, "rasterized": len(x) > _MOST_DOTS}
+        dots: dict[str, Any] = {"color": colour(at), "lw": 0, "rasterized": len(x) > MOST_DOTS}
         ax.scatter(
             x,
             mean,
@@ -53,7 +52,7 @@ def plot_sensitivity(
             )
         if joined and numeric:
             ax.fill_between(x[best], low[best], high[best], color=colour(at), alpha=0.15, lw=0)
-        elif len(series) == 1 and len(best) <= _MOST_DOTS:
+        elif len(series) == 1 and len(best) <= MOST_DOTS:
             ax.vlines(x[best], low[best], high[best], colour(at), lw=1, alpha=0.6)
         won = [point.won for point in points]
         ax.scatter(x[won], mean[won], 90, facecolors="none", edgecolors=colour(at), lw=1.2)
@@ -106,7 +105,7 @@ def plot_runs(ax: Axes, scores: Mapping[str, Floats], random: float, best: float
     """Single runs as faint dots, under their mean and its interval."""
     dice = np.random.default_rng(0)
     for row, runs in enumerate(scores.values()):
-        shown = runs[:_MOST_DOTS]
+        shown = runs[:MOST_DOTS]
         heights = row + dice.uniform(0.15, 0.4, len(shown))
         ax.scatter(shown, heights, 8, color=colour(row), alpha=0.4, lw=0)
     colours = {label: at for at, label in enumerate(scores)}

@@ -10,7 +10,7 @@ from rich.text import Text
 from qtrail.core.arrays import Array, Floats, Ints
 from qtrail.core.board import Board
 from qtrail.core.world import World
-from qtrail.views.board import glyphs, layers_to_show, played, reachable
+from qtrail.views.board import glyphs, layers_to_show, played, reachable, sure_actions
 from qtrail.views.terminal import number, stack
 
 _MOST_ROWS = 64
@@ -48,8 +48,9 @@ def _q_table(world: World, q: Floats, behaviour: Array, states: Ints) -> Rendera
     for name in ["Value"] if wide else map(world.actions.name, range(q.shape[1])):
         table.add_column(Text(name), justify="right", overflow="fold")
     table.add_column("Best", overflow="fold")
+    sure = sure_actions(behaviour)
     for state in states[:_MOST_ROWS]:
-        best = int(behaviour[state]) if behaviour.ndim == 1 else -1
+        best = int(sure[state])
         cells = [
             Text("–", "dim")
             if np.isneginf(q[state, action])

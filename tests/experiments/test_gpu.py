@@ -238,6 +238,20 @@ def test_vectors_of_maths_go_to_libdevice_and_the_simulator_minds_addresses(offs
     assert card.fault == fault
 
 
+def test_a_sweep_equals_the_cpus_and_reuses_none_of_its_runs(card, tmp_path):
+    space = {"alpha": [0.1, 0.5], "initial_q": [0, 1]}
+    terms = {"steps": 2000, "seeds": 5, "threads": 1, "out": tmp_path}
+    theirs = qt.sweep(LAKE, "q-learning", space, **terms)
+    ours = qt.sweep(LAKE, "q-learning", space, device="cuda", **terms)
+    assert {threads for threads, _ in card.launches} == {20, 5}  # All settings at once.
+    for name in ("score", "episodes", "mean_return"):
+        np.testing.assert_array_equal(ours.table()[name], theirs.table()[name])
+    assert ours.summary()["runs_trained"] == 25
+    assert ours.summary()["winners"][0]["energy_joules"] is None
+    qt.report(ours, tmp_path / "card.html")
+    assert qt.sweep(LAKE, "q-learning", space, device="cuda", **terms).outcome.trained == 0
+
+
 def test_a_comparison_from_the_command_line(card):
     def figures(device):
         command = f"compare FrozenLake-v1 --agents q-learning,sarsa --seeds 6 --device {device}"

@@ -32,7 +32,7 @@ def variations(name):
     yield plain
     for spec in plain.specs():
         if spec.kind in (bool, int, float):
-            half = (getattr(plain, spec.name) or 0.5) / 2
+            half = (getattr(plain, spec.name) or 0.04) / 2
             value = {bool: not spec.default, int: int(half) + 1, float: half}[spec.kind]
             try:
                 yield qt.agent(plain, **{spec.name: value})

@@ -306,6 +306,31 @@ def test_measured_energy_is_kept_and_an_estimate_never_stands_in_for_it(tmp_path
     assert (winner["energy_source"], winner["score"]) == ("counters", estimated["score"])
 
 
+def test_a_label_names_only_settings_that_were_run():
+    result = sweep(agent="sarsa:alpha=0.3,sarsa")
+    assert result.winner("sarsa (alpha=0.3)").alpha == 0.3
+    assert result.winner("sarsa").alpha in ALPHAS["alpha"]
+    result = sweep(agent=qt.agent("sarsa", alpha=0.3, epsilon=0.2))
+    assert set(result.table()["agent"]) == {"sarsa (epsilon=0.2)"}
+
+
+def test_a_study_file_loses_no_key(tmp_path):
+    study, top = tmp_path / "a.toml", 'worlds = ["corridor"]\nsteps = 100\nseeds = 2\n'
+    study.write_text(top + 'agents = ["sarsa", "random"]\n[space]\nsarsa.alpha = [0.1, 0.2]')
+    assert set(runs_of(qt.sweep(study), stage="tuning")["alpha"]) == {0.1, 0.2}
+    study.write_text(top + 'world = "cliff"')
+    with pytest.raises(qt.QtrailError, match="both world and worlds"):
+        qt.sweep(study)
+    study.write_text(top.capitalize())
+    with pytest.raises(qt.QtrailError, match="Did you mean 'worlds'"):
+        qt.sweep(study)
+
+
+def test_no_edge_is_noted_where_all_settings_score_the_same():
+    notes = " ".join(sweep(["SG"], space={"alpha": [0.1, 0.2]}).summary()["notes"])
+    assert ("scored the same" in notes, "edge" in notes) == (True, False)
+
+
 def test_a_list_is_several_worlds_unless_it_is_a_map():
     assert sweep(["SF", "FG"]).summary()["worlds"][0]["world"] == "map"
     worlds = ["corridor", {"world": "corridor", "options": {"length": 5}, "steps": 100}]
@@ -334,6 +359,8 @@ def test_a_list_is_several_worlds_unless_it_is_a_map():
         ({"space": {x: np.linspace(0.1, 1, 999) for x in ("alpha", "epsilon")}}, "The most are"),
         ({"seeds": 10**12}, "The most are"),
         ({"agent": "sarsa,sarsa"}, "label of its own"),
+        ({"agent": "sarsa:alpha=0.3"}, "fixed in the agent's name"),
+        ({"agent": [{"agent": "sarsa"}]}, "under its name"),
         ({"agent": []}, "one or more agents"),
         ({"metric": "valeu"}, "Did you mean 'value'"),
         ({"world": "river-swim", "metric": "success"}, "what success is"),

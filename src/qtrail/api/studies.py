@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from qtrail.api.agents import agent as as_agent
-from qtrail.api.agents import agent_list
+from qtrail.api.spaces import spaces_from
 from qtrail.api.worlds import world as as_world
 from qtrail.core.errors import QtrailError, unknown_name
 from qtrail.core.settings import Spec, check_count
@@ -32,6 +31,7 @@ _TERMS = ("gamma", "steps", "evaluation_episodes")
 _EFFORT = ("search", "trials", "seeds", "seed", "final_seeds")
 _STUDY_KEYS = ("name", "worlds", "agents", "space", "metric", "watts", "device", *_EFFORT, *_TERMS)
 _WORLD_KEYS = ("world", "label", "options", "best", *_TERMS)
+_PLURALS = {"world": "worlds", "agent": "agents"}
 _SEEDS, _LIVE_SEEDS = 30, 10
 _EVALUATION_EPISODES = 20
 _MAP_ROW = re.compile(r"[A-Z#. ]+")
@@ -44,7 +44,9 @@ def study_from(source: Any, given: Mapping[str, Any]) -> Study:
         return _study({"worlds": source} | given, None, {})
     (written, text), path = found, Path(source).expanduser()
     try:
-        keys = {{"world": "worlds", "agent": "agents"}.get(k, k): v for k, v in written.items()}
+        keys = {_PLURALS.get(key, key): value for key, value in written.items()}
+        for key in (key for key in _PLURALS if written.keys() >= {key, _PLURALS[key]}):
+            raise QtrailError(f"It has both {key} and {_PLURALS[key]}. List them all in one.")
         _check_keys("key", keys, _STUDY_KEYS)
         if given.keys() & {"agents", "space"}:
             raise QtrailError("A study's file says which agents and settings to try. Edit it.")
@@ -72,7 +74,7 @@ def _check_keys(kind: str, entry: Mapping[str, Any], known: Sequence[str]) -> No
 def _study(keys: dict[str, Any], home: Path | None, overrides: Mapping[str, Any]) -> Study:
     if "worlds" not in keys:
         raise QtrailError("A study needs worlds.")
-    spaces = _spaces(keys.get("agents", "q-learning"), keys.get("space"))
+    spaces = spaces_from(keys.get("agents", "q-learning"), keys.get("space"))
     arenas = [_arena(each, keys, overrides, spaces, home) for each in _listed(keys["worlds"])]
     arenas = [_told_apart(arena, arenas) for arena in arenas]
     metric = Spec("metric", str, choices=tuple(METRICS)).check(keys.get("metric", "value"))
@@ -172,44 +174,3 @@ def _told_apart(arena: Arena, arenas: Sequence[Arena]) -> Arena:
     others = [terms(each) for each in arenas if each.label == arena.label]
     own = [text for name, text in terms(arena).items() if any(x.get(name) != text for x in others)]
     return replace(arena, label=f"{arena.label} ({', '.join(own)})") if own else arena
-
-
-def _spaces(agents: Any, shared: Any) -> list[Space]:
-    """`shared` goes to each agent that has the setting, unless its own space says otherwise."""
-    if isinstance(agents, Mapping):
-        entries = [(source, _branches(space)) for source, space in agents.items()]
-    else:
-        entries = [(source, _branches(None)) for source in agent_list(agents)]
-    common, spaces, known = _branches(shared), [], set[str]()
-    for source, own in entries:
-        named = {str(branch.pop("agent")) for branch in own if "agent" in branch}
-        if len(named) > 1:
-            raise QtrailError(f"{source} names more than one agent: {', '.join(sorted(named))}.")
-        base = as_agent(named.pop() if (labelled := bool(named)) else source)
-        keys = {spec.name: spec.name for spec in base.specs()}
-        keys |= {f"{base.name.replace('-', '_')}.{name}": name for name in keys}
-        known |= keys.keys()
-        taken = [{keys[key]: each[key] for key in keys if key in each} for each in common]
-        distinct = {repr(each): each for each in taken}.values()
-        branches = [theirs | ours for theirs in distinct for ours in own]
-        spaces.append(Space.read(str(source if labelled else base), base, branches))
-    for key in (key for branch in common for key in branch if spaces and key not in known):
-        if key in ("gamma", "steps"):
-            raise QtrailError(
-                f"{key} belongs to the task, so scores at two cannot be ranked. List the world "
-                f"once for each {key}."
-            )
-        raise unknown_name("setting", key, known)
-    return spaces
-
-
-def _branches(space: Any) -> list[dict[str, Any]]:
-    listed = (
-        space if isinstance(space, list | tuple) and space else [{} if space is None else space]
-    )
-    if not all(isinstance(each, Mapping) for each in listed):
-        raise QtrailError(
-            'The settings to try are a mapping such as {"alpha": [0.1, 0.5]}, or a list of them, '
-            f"not {space!r}."
-        )
-    return [{str(key).replace("-", "_"): each[key] for key in each} for each in listed]

@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 import duckdb
@@ -12,13 +13,19 @@ from qtrail.core.errors import QtrailError
 from qtrail.files.writing import replacing
 
 
+@cache
+def _shared_database() -> duckdb.DuckDBPyConnection:
+    """One for all files, since opening it takes longer than writing a small file."""
+    return duckdb.connect(
+        config={"threads": 1, "autoinstall_known_extensions": False, "temp_directory": ""}
+    )
+
+
 class Parquet:
-    """One connection for many files, since opening one takes longer than writing a small file."""
+    """A reader and writer for one thread."""
 
     def __init__(self) -> None:
-        self._database = duckdb.connect(
-            config={"threads": 1, "autoinstall_known_extensions": False, "temp_directory": ""}
-        )
+        self._database = _shared_database().cursor()
 
     def write(self, path: Path, columns: Mapping[str, Array]) -> None:
         """An array of objects is text, one with two axes is a list a row, and NaN is null."""

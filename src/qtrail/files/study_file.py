@@ -18,4 +18,4 @@ def read_study(path: Path) -> tuple[dict[str, Any], str] | None:
         raise QtrailError(f"Cannot read {path}: {error.strerror}.") from None
     except (tomllib.TOMLDecodeError, UnicodeError, QtrailError) as error:
         raise QtrailError(f"{path}: It is not valid TOML: {error}.") from None
-    return (written, text) if written.keys() & _OWN_KEYS else None
+    return (written, text) if _OWN_KEYS & set(map(str.lower, written)) else None

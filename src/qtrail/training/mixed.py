@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from qtrail.core.agent import Agent, Task
-from qtrail.core.arrays import Array, Table
+from qtrail.core.arrays import Table, Tables
 from qtrail.core.world import World
 from qtrail.training.batch import Batch
 from qtrail.training.ledger import CURVE_POINTS, POINT
@@ -36,38 +37,34 @@ def bytes_a_run(agent: Agent, task: Task, world: World) -> int:
 
 def start_mixed(world: World, groups: Sequence[Group], gamma: float) -> Batch:
     """Fresh runs of each group in turn. All must be of one `batch_kind`."""
-    parts = [Batch.start(world, agent, gamma, seeds) for agent, seeds in groups]
-    first = parts[0]
-    if len(parts) == 1:
-        return first
-    ledger = _joined([part.ledger for part in parts])
-    columns = zip(*(part.tables for part in parts), strict=True)
-    return replace(
-        first,
-        tables=type(first.tables)(*map(_joined, columns)),
-        world_state={name: table.allocate(len(ledger)) for name, table in world.layout().items()},
-        ledger=ledger,
-        curves=_CURVE.allocate(len(ledger)),
-    )
+    batch = Batch.start(world, groups[0].agent, gamma, [x for _, seeds in groups for x in seeds])
+    for (agent, _), runs in zip(groups[1:], _shares(groups)[1:], strict=True):
+        tables = _tables_of(batch, runs)
+        for name, table in agent.layout(batch.task).items():
+            getattr(tables, name)[...] = table.fill
+        agent.start(tables, batch.task)
+    return batch
 
 
-def _joined(arrays: Sequence[Array]) -> Array:
-    whole = Table(arrays[0].shape[1:], arrays[0].dtype).allocate(sum(map(len, arrays)))
-    return np.concatenate(arrays, out=whole)
+def _shares(groups: Sequence[Group]) -> list[slice]:
+    ends = accumulate((len(group.seeds) for group in groups), initial=0)
+    return [slice(*pair) for pair in pairwise(ends)]
+
+
+def _tables_of(batch: Batch, runs: slice) -> Tables:
+    return type(batch.tables)(*(table[runs] for table in batch.tables))
 
 
 def split(batch: Batch, groups: Sequence[Group]) -> list[Batch]:
     """Each group's runs as a batch of its own agent. They are views, not copies."""
-    ends = np.cumsum([len(group.seeds) for group in groups])
-    shares = [slice(end - len(group.seeds), end) for group, end in zip(groups, ends, strict=True)]
     return [
         replace(
             batch,
             agent=group.agent,
-            tables=type(batch.tables)(*(table[runs] for table in batch.tables)),
+            tables=_tables_of(batch, runs),
             world_state={name: table[runs] for name, table in batch.world_state.items()},
             ledger=batch.ledger[runs],
             curves=batch.curves[runs],
         )
-        for group, runs in zip(groups, shares, strict=True)
+        for group, runs in zip(groups, _shares(groups), strict=True)
     ]

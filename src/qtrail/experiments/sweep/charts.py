@@ -104,7 +104,7 @@ def _draw_sensitivity(
     for contest in contests:
         leader, points = contest.leader, []
         for trial in contest.trials:
-            scores = contest.scores(trial, sweep.anchors[contest.arena])
+            scores = contest.scores(trial.rows, sweep.anchors[contest.arena])
             shown = scores if alone else sweep.normalise(contest.arena, scores)
             value = getattr(trial.agent, name)
             if shown is not None and (listed or value is not None):
@@ -124,7 +124,7 @@ def _draw_grid(sweep: "Sweep", contest: Contest, names: list[str], ax: Axes) -> 
     means = np.zeros([len(axes[name]) for name in reversed(names)])
     for trial in contest.trials:
         cell = tuple(places[name][getattr(trial.agent, name)] for name in reversed(names))
-        means[cell] = contest.scores(trial, sweep.anchors[contest.arena]).mean()
+        means[cell] = contest.scores(trial.rows, sweep.anchors[contest.arena]).mean()
     plots.plot_grid(ax, axes, means, metric_title(sweep.study.metric, contest.arena))
     ax.set_title(wrapped(contest.space.label))
 

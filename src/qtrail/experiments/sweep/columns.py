@@ -26,13 +26,9 @@ def columns_of(contests: Sequence[Contest], anchors: Mapping[Arena, Anchors]) ->
         return {}
     columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
     for name in dict.fromkeys(name for contest in contests for name in contest.space.names):
-        values = [agent.changed().get(name, _default(agent, name)) for agent in agents]
+        values = [vars(agent).get(name) for agent in agents]
         columns[f"setting_{name}" if name in columns else name] = _typed(values).repeat(sizes)
     return columns
-
-
-def _default(agent: Any, name: str) -> Any:
-    return next((spec.default for spec in agent.specs() if spec.name == name), None)
 
 
 def _typed(values: list[Any]) -> Array:
@@ -54,7 +50,7 @@ def _block(contest: Contest, stage: str, trials: list[Trial], anchors: Anchors) 
         "agent": texts(contest.space.label, count),
         "stage": texts(stage, count),
         "settings": np.array(settings, object).repeat([len(trial.rows) for trial in trials]),
-        "score": contest.scores(trials[0]._replace(rows=rows), anchors),
+        "score": contest.scores(rows, anchors),
         **figures,
         **provenance(contest.arena, count),
     }

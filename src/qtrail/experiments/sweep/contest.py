@@ -1,7 +1,8 @@
 """One agent on one world: the settings that it tried, and its winner on fresh seeds."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,20 +11,28 @@ from qtrail.core.arrays import Array, Floats
 from qtrail.experiments.sweep.scoring import METRICS, Anchors
 from qtrail.experiments.sweep.space import Space
 from qtrail.experiments.sweep.study import Arena
-from qtrail.stats.intervals import estimate
+from qtrail.stats.intervals import margin_of_error
 
 SPREAD = (0.05, 0.95)
 
 
-class Trial(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Trial:
     """One setting, with a row a seed."""
 
     agent: Agent
     rows: Array
+    metric: str
 
-    @property
+    @cached_property
     def failures(self) -> int:
-        return int(self.rows["diverged"].sum())
+        return int(np.count_nonzero(self.rows["diverged"]))
+
+    @cached_property
+    def standing(self) -> tuple[int, float, float]:
+        """Higher is better. One that diverged loses, and a tie goes to the quicker learner."""
+        score = -np.inf if self.failures else float(self.rows[METRICS[self.metric]].mean())
+        return -self.failures, float(f"{score:.12g}"), float(self.rows["mean_return"].mean())
 
 
 @dataclass(eq=False)
@@ -40,44 +49,58 @@ class Contest:
         elif trials:
             self.final = trials[0]
 
-    def standing(self, trial: Trial) -> tuple[int, float, float]:
-        """Higher is better. One that diverged loses, and a tie goes to the quicker learner."""
-        score = -np.inf if trial.failures else float(trial.rows[METRICS[self.metric]].mean())
-        return -trial.failures, float(f"{score:.12g}"), float(trial.rows["mean_return"].mean())
+    @property
+    def ranked(self) -> list[Trial]:
+        return sorted(self.trials, key=lambda trial: trial.standing, reverse=True)
 
     @property
     def leader(self) -> Agent:
         """The best setting on the tuning seeds."""
-        return max(self.trials, key=self.standing).agent if self.trials else next(self.space.grid())
+        return self.ranked[0].agent if self.trials else next(self.space.grid())
 
-    def scores(self, trial: Trial, anchors: Anchors) -> Floats:
+    @property
+    def all_level(self) -> bool:
+        """Whether several settings were tried, and the score tells none from another."""
+        scores = {trial.standing[1] for trial in self.trials}
+        return len(scores) == 1 < len(self.trials) and -np.inf not in scores
+
+    def scores(self, rows: Array, anchors: Anchors) -> Floats:
         """A run that diverged has no policy, so it scores as random play does."""
-        return np.where(trial.rows["diverged"], anchors.random, trial.rows[METRICS[self.metric]])
+        return np.where(rows["diverged"], anchors.random, rows[METRICS[self.metric]])
 
-    def describe(self, trial: Trial, anchors: Anchors) -> dict[str, Any]:
+    def describe(self, trials: list[Trial], anchors: Anchors) -> list[dict[str, Any]]:
         """The interval is of the mean. The deviation and the spread are of single runs."""
-        scores = self.scores(trial, anchors)
-        exact = self.metric == "value" and self.arena.world.model is not None
-        lowest, highest = (0, 1) if self.metric == "success" else (-np.inf, np.inf)
-        mean, low, high = estimate(scores, lowest, (anchors.best or highest) if exact else highest)
-        return {
-            "world": self.arena.label,
-            "agent": self.space.label,
-            "settings": self.space.settings_of(trial.agent),
-            "seeds": len(scores),
-            "score": mean,
-            "score_interval": None
-            if low is None or high is None
-            else [min(low, mean), max(high, mean)],
-            "deviation": float(scores.std(ddof=1)) if len(scores) > 1 else None,
-            "spread": np.quantile(scores, SPREAD).tolist(),
-            "diverged": trial.failures,
+        scores = np.array([self.scores(trial.rows, anchors) for trial in trials])
+        lowest, highest = (0.0, 1.0) if self.metric == "success" else (-np.inf, np.inf)
+        if self.metric == "value" and self.arena.world.model and anchors.best is not None:
+            highest = anchors.best
+        means, several = scores.mean(axis=1), scores.shape[1] > 1
+        margins = margin_of_error(scores.T) if several else 0
+        ends = np.clip([means - margins, means + margins], lowest, highest)
+        figures = {
+            "score": means,
+            "score_interval": np.c_[np.minimum(ends[0], means), np.maximum(ends[1], means)],
+            "deviation": scores.std(axis=1, ddof=int(several)),
+            "spread": np.quantile(scores, SPREAD, axis=1).T,
         }
+        unknown = {} if several else dict.fromkeys(("score_interval", "deviation"))
+        return [
+            {
+                "world": self.arena.label,
+                "agent": self.space.label,
+                "settings": self.space.settings_of(trial.agent),
+                "seeds": scores.shape[1],
+                **{name: values[at].tolist() for name, values in figures.items()},
+                **unknown,
+                "diverged": trial.failures,
+            }
+            for at, trial in enumerate(trials)
+        ]
 
     def describe_winner(self, final: Trial, anchors: Anchors) -> dict[str, Any]:
         tuned = [trial for trial in self.trials if trial.agent == final.agent]
-        return self.describe(final, anchors) | {
-            "tuning_score": float(self.scores(tuned[0], anchors).mean()) if tuned else None,
+        return self.describe([final], anchors)[0] | {
+            "tuning_score": float(self.scores(tuned[0].rows, anchors).mean()) if tuned else None,
             "settings_tried": len(self.trials),
             "tuning_steps": sum(len(trial.rows) for trial in self.trials) * self.arena.steps,
             "edges": self.space.edges(final.agent) if tuned else {},

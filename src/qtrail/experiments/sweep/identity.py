@@ -6,7 +6,7 @@ import sys
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from types import FunctionType
@@ -45,6 +45,7 @@ def versions() -> dict[str, str]:
     }
 
 
+@lru_cache(2**12)
 def settings_text(agent: Agent) -> str:
     return to_json(agent.changed())
 

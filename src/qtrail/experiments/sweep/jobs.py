@@ -122,7 +122,7 @@ def run_job(
     else:
         train()
     groups = [Runs(world, part) for part in split(batch, job.groups)]
-    rows = figures_of(arena, groups, diverged | cut_off, job.final)
+    rows = figures_of(arena, groups, batch.ledger, diverged | cut_off, job.final)
     if job.final:
         rows["training_seconds"] = spent.busy_seconds / len(rows)
         rows["cpu_seconds"] = spent.cpu_seconds / len(rows)

@@ -16,15 +16,15 @@ def notes_on(
     if outcome.interrupted:
         rest = "Run it again to finish." if has_folder else "With a folder it could have resumed."
         yield f"Interrupted: only the settings that were finished are shown. {rest}"
-    yield from _edges(study, winners)
+    level = {(x.arena.label, x.space.label) for x in outcome.contests if x.all_level}
+    yield from _edges(study, [x for x in winners if (x["world"], x["agent"]) not in level])
     for contest in outcome.contests:
         who = f"{contest.space.label} on {contest.arena.label}"
         if failed := sum(bool(trial.failures) for trial in contest.trials):
             yield f"{who}: {failed:,} of {len(contest.trials):,} settings diverged, and rank last."
         if contest.final is not None and contest.final.failures:
             yield f"{who}: {contest.final.failures:,} final runs diverged, and score as random."
-        scores = {contest.standing(trial)[1] for trial in contest.trials}
-        if len(scores) == 1 < len(contest.trials) and not failed:
+        if contest.all_level:
             yield f"{who}: every setting scored the same. Another budget may tell them apart."
     efforts = {each.space.label: len(each.trials) for each in outcome.contests}
     if len(set(efforts.values())) > 1 and not outcome.interrupted:

@@ -60,7 +60,7 @@ class Sweep(Shown):
     def scores(self, agent: str | None = None, world: str | None = None) -> Floats:
         """That winner's score on each fresh seed."""
         contest, final = self._final(agent, world)
-        return contest.scores(final, self.anchors[contest.arena])
+        return contest.scores(final.rows, self.anchors[contest.arena])
 
     def _final(self, agent: str | None, world: str | None) -> tuple[Contest, Trial]:
         worlds = [arena.label for arena in self.study.arenas]
@@ -77,7 +77,7 @@ class Sweep(Shown):
         ]
         if not found:
             raise QtrailError("The study was interrupted before it had that winner.")
-        return max(found, key=lambda each: each[0].standing(each[1]))
+        return max(found, key=lambda each: each[1].standing)
 
     def finals(self) -> Iterator[tuple[Contest, Trial]]:
         return ((each, each.final) for each in self.outcome.contests if each.final is not None)
@@ -88,7 +88,9 @@ class Sweep(Shown):
         anchors = dict(self.outcome.anchors)
         for arena, known in self.outcome.anchors.items():
             own = [
-                each.scores(final, known) for each, final in self.finals() if each.arena is arena
+                each.scores(final.rows, known)
+                for each, final in self.finals()
+                if each.arena is arena
             ]
             if known.best is None and own:
                 anchors[arena] = known._replace(best=float(np.mean(own, axis=1).max()))
@@ -103,7 +105,9 @@ class Sweep(Shown):
         return np.round((scores - random) / (best - random), 10)
 
     def _normalised(self, contest: Contest, final: Trial) -> Floats | None:
-        return self.normalise(contest.arena, contest.scores(final, self.anchors[contest.arena]))
+        return self.normalise(
+            contest.arena, contest.scores(final.rows, self.anchors[contest.arena])
+        )
 
     @cached_property
     def normalised(self) -> dict[str, Scores]:
@@ -134,9 +138,10 @@ class Sweep(Shown):
         compared = self.normalised if len(outcome.contests) > 1 else {}
         ranked = ranking.ranking(compared)
         trials = [
-            contest.describe(trial, anchors[contest.arena])
+            row
             for contest in outcome.contests
-            for trial in sorted(contest.trials, key=contest.standing, reverse=True)
+            if contest.trials
+            for row in contest.describe(contest.ranked, anchors[contest.arena])
         ]
         notes = [
             *notes_on(study, outcome, winners, self.folder is not None),

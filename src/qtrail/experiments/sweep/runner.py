@@ -73,7 +73,7 @@ class Runner:
                 answered, asked = asked, {}
                 for contest, agents in answered.items():
                     latest = contest.trials[-len(agents) :]
-                    scores = [contest.standing(trial)[1] for trial in latest]
+                    scores = [trial.standing[1] for trial in latest]
                     with suppress(StopIteration):
                         asked[contest] = searches[contest].send(scores)
             self._try({each: [each.leader] for each in outcome.contests}, final=True)
@@ -155,4 +155,4 @@ class Runner:
         places = {seed: place for place, seed in enumerate(rows["seed"].tolist())}
         if not places.keys() >= set(seeds):
             return None
-        return Trial(agent, rows[[places[seed] for seed in seeds]])
+        return Trial(agent, rows[[places[seed] for seed in seeds]], self._study.metric)

@@ -58,9 +58,10 @@ def metric_title(metric: str, arena: Arena) -> str:
     return "Training return" if metric == "return" else "Training success rate"
 
 
-def figures_of(arena: Arena, groups: Sequence[Runs], diverged: Array, final: bool) -> Array:
-    """A row for each run of all the groups."""
-    ledger = np.concatenate([runs.batch.ledger for runs in groups])
+def figures_of(
+    arena: Arena, groups: Sequence[Runs], ledger: Array, diverged: Array, final: bool
+) -> Array:
+    """A row for each run of all the groups, which share the ledger."""
     rows = _totals(arena.world, ledger, FINAL_ROW if final else TUNING_ROW)
     rows["diverged"] = diverged
     rows["value"] = _values(arena, groups, diverged)

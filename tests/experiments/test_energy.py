@@ -326,7 +326,7 @@ def test_logs_as_loggers_write_them(tmp_path, header, row, order):
         ),
         (
             "time,watts\n" + "".join(f"180000000{at},nan\n" for at in range(4)),
-            "not a finite number",
+            "too few readings",
         ),
     ],
 )

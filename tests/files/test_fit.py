@@ -212,7 +212,7 @@ def test_export_of_a_numbered_world(tmp_path):
     table = pd.read_csv(tmp_path / "p.csv")
     assert table.loc[14, ["state", "action", "action_name"]].tolist() == [14, 2, "right"]
     assert table.filter(like="q ").to_numpy() == pytest.approx(best.q, rel=1e-14)
-    with pytest.raises(qt.QtrailError, match=r"\.csv or \.json"):
+    with pytest.raises(qt.QtrailError, match=r"must end in \.csv, \.json"):
         qt.export(best, tmp_path / "p.txt")
 
 

@@ -151,8 +151,8 @@ def draw(plotter: Callable[[], Any], path: Path | None) -> None:
 
 def check_policy_path(path: Path | None) -> None:
     if path is not None:
-        if path.suffix.lower() not in (MODEL_SUFFIX, *SUFFIXES):
-            raise QtrailError(f"Cannot write {path}: use a .qtrail, .csv, .json or .onnx name.")
+        if path.suffix.lower() not in (known := (MODEL_SUFFIX, *SUFFIXES)):
+            raise QtrailError(f"Cannot write {path}: the name must end in {', '.join(known)}.")
         check_writable(path)
 
 

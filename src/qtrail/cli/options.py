@@ -51,5 +51,5 @@ Figures = Annotated[
 Csv = Annotated[Path | None, Option(metavar="FILE.csv", help="Write the main table.")]
 PolicyFile = Annotated[
     Path | None,
-    Option("--out", metavar="FILE", help="Write the policy to a .qtrail, .csv, .json or .onnx."),
+    Option("--out", metavar="FILE", help="Write it to a .qtrail, .csv, .json, .onnx or .html."),
 ]

@@ -56,12 +56,20 @@ def test_a_time_out_is_not_an_ending(name):
     ]
 
 
-@pytest.mark.parametrize("name", RIVALS + EXPLORERS)
+@pytest.mark.parametrize("name", RIVALS)
 def test_the_defaults_learn_a_stochastic_world_with_illegal_actions(name):
     world = random_world(3, masked=True, gamma=0.8, step_limit=30)
     runs = qt.train(world, name, seeds=5)
     blind = qt.train(world, "random", steps=1).gap[0]
     assert np.median(runs.gap) <= 0.05 * blind
+
+
+@pytest.mark.parametrize("name", EXPLORERS)
+def test_other_ways_of_exploring_learn_it_in_nearly_every_seed(name):
+    # UCB's bonus must be about as large as the values, here 5. At 1, over half the seeds stick.
+    world = random_world(3, masked=True, gamma=0.8, step_limit=30)
+    runs = qt.train(world, name + ":confidence=5" * name.endswith("ucb"), seeds=100)
+    assert np.mean(runs.gap == 0) >= 0.9
 
 
 @pytest.mark.parametrize("name", ["r-max:known_after=1", "psrl"])

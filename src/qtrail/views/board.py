@@ -62,7 +62,7 @@ def likely_route(world: World, behaviour: Array, start: int) -> Ints:
 def layers_to_show(world: World, board: Board, behaviour: Array) -> list[int]:
     """A few layers: those that the policy passes through, from one start after another."""
     if len(board.states) == 1 or world.model is None:
-        return [0]
+        return list(range(len(board.states))[:MOST_LAYERS])
     layer_of = np.zeros(world.states.size, np.int64)
     layer_of[board.states] = np.arange(len(board.states))[:, None, None]
     starts = np.flatnonzero(world.model.start)[:MOST_LAYERS]

@@ -23,18 +23,21 @@ _ITEM_STYLE = "bold yellow"
 def policy_view(world: World, q: Floats, behaviour: Array) -> RenderableType:
     """The Q-table, and the policy on the map if there is one."""
     board, states = world.board, np.arange(len(q))
+    told_apart = q.max(axis=1) > q.min(axis=1)  # Most of a live world's states are never visited.
     if board is None:
-        told_apart = np.flatnonzero(q.max(axis=1) > q.min(axis=1))
-        if world.model is None and len(q) > _MOST_ROWS and len(told_apart):
-            states = told_apart  # Most of a live world's states are never visited.
+        if world.model is None and len(q) > _MOST_ROWS and told_apart.any():
+            states = states[told_apart]
         return _q_table(world, q, behaviour, states)
     layers = layers_to_show(world, board, behaviour)
     states = np.concatenate([board.states[layer][played(board, layer)] for layer in layers])
-    states = states[reachable(world)[states]]
+    states, shown = states[reachable(world)[states]], behaviour
+    if world.model is None and len(layers) > 1:  # The maps say more than a slice of the table.
+        states = np.concatenate([board.states[at][board.tiles(at) == "S"] for at in layers])
+        shown = np.where(told_apart, behaviour, -1) if behaviour.ndim == 1 else behaviour
     maps = [
         Group(
             Text(board.layer_name(layer) or "Policy", "bold"),
-            map_text(board, layer, glyphs(board, behaviour, layer)),
+            map_text(board, layer, glyphs(board, shown, layer)),
         )
         for layer in layers
     ]

@@ -219,10 +219,11 @@ class Runs(Shown):
         if not unrewarded or not self.agent.greedy:
             return None
         who = "in any run" if unrewarded == len(self) else f"in {unrewarded} of {len(self)} runs"
+        hopeful = ", or a high initial_q" if hasattr(self.agent, "initial_q") else ""
         return (
             f"{self.agent} saw no reward {who}, so it had nothing to learn from. More steps, "
-            "a longer step limit, or more directed exploration (the brain agent, or a high "
-            "initial_q) may help."
+            f"a longer step limit, or more directed exploration (the brain agent{hopeful}) "
+            "may help."
         )
 
     def summary(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from qtrail.agents.catalog import AGENTS
 from qtrail.agents.temporal_difference import TemporalDifference
 from qtrail.core.agent import Agent
 from qtrail.core.compile import compiling
-from qtrail.core.errors import QtrailError, unknown_name
+from qtrail.core.errors import QtrailError
 from qtrail.core.world import World
 from qtrail.training.batch import Batch
 from qtrail.training.driver import Driver, Progress
@@ -23,7 +23,8 @@ _INSTEAD = "Leave out --device cuda to train on the CPU."
 def check_device(device: Any, world: World, agent: Agent, logged: bool = False) -> None:
     """Refuse what a device cannot do. Call it for every agent of a job before training any."""
     if not isinstance(device, str) or device not in DEVICES:
-        raise unknown_name("device", device, DEVICES)
+        # The nearest name to "gpu" is the wrong one.
+        raise QtrailError(f"Unknown device {device!r}. Choose {CPU}, or {CUDA} for a GPU.")
     if device == CPU:
         return
     if agent.name not in GPU_AGENTS or agent.has_users_code:

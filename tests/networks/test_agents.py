@@ -131,14 +131,33 @@ def test_a_kept_policy_gives_way_when_the_world_changes():
     assert (before.policy.item(), after.policy.item()) == (1, 0)
 
 
+def test_a_policy_kept_long_ago_gives_way_when_episodes_stop_ending():
+    learner = qt.learner(observations=1, actions=2, agent="tile-q", gamma=0)
+    for step in range(30_000):
+        is_early = step < 5000
+        learner.observe(0, float(learner.act(0) != is_early), is_early)
+    assert learner.runs.batch.tables.clock["has_kept"]
+    assert learner.policy.act(0) == 1
+
+
+@pytest.mark.parametrize("agent", ["neural-q", "dqn"])
+def test_too_large_a_step_size_stops_training_and_keeps_a_sound_model(agent, tmp_path):
+    model = f"{agent}:alpha=1"
+    for _ in range(2):  # Going on from there must not look like success.
+        with pytest.raises(qt.TrainingError, match="beyond any possible return") as error:
+            qt.train("six-rooms", model, steps=5000, out=tmp_path / "m")
+        model = qt.load(tmp_path / "m")
+        assert np.array_equal(model.q, error.value.runs.q[0])
+        assert np.abs(model.q[np.isfinite(model.q)]).max() <= 2 * 500
+
+
 @pytest.mark.parametrize("agent", ["neural-q", "dqn:exam_steps=0:hidden=16"])
-def test_divergence_stops_and_keeps_a_sound_model(agent, tmp_path):
+def test_a_late_divergence_keeps_what_was_learned(agent):
     sound = qt.train("six-rooms", agent + ":optimiser=sgd:alpha=0.05", steps=10_000)
-    sound.batch.tables.clock["alpha"]["level"] = 1e6
+    sound.batch.tables.clock["alpha"]["level"] = 1e6  # No setting waits until it has learned.
     with pytest.raises(qt.TrainingError, match=r"step 10,0.* beyond any possible return") as error:
-        qt.train("six-rooms", sound, steps=1000, out=tmp_path / "m")
-    for kept in (error.value.runs, qt.load(tmp_path / "m")):
-        assert kept.q.max() == pytest.approx(500, 0.2)
+        qt.train("six-rooms", sound, steps=1000)
+    assert error.value.runs.q.max() == pytest.approx(500, 0.2)
 
 
 def test_a_bad_observation_stops_training_at_its_step():

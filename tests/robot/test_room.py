@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import rich
 import yaml
 from PIL import Image
 from support import run_python
@@ -165,6 +166,21 @@ def brain():
 
 def test_the_brain_succeeds_in_most_of_its_first_50_episodes(brain):
     assert brain.success_rate >= 0.5
+
+
+def test_the_terminal_shows_every_heading_and_only_the_start_of_the_table(brain, capsys):
+    rich.print(brain[0].tables_view())
+    shown = capsys.readouterr().out
+    assert all(f"facing {way}" in shown for way in ("east", "north", "west", "south"))
+    assert shown.count("pose=") == shown.count("pose=(0, 0, ") == 4
+
+
+@pytest.mark.parametrize("agent", ["tile-q", "dqn"])
+def test_a_model_that_went_on_in_a_room_of_another_size_still_loads(agent, tmp_path):
+    before = qt.train(qt.world("robot-room", cell=0.25), agent, steps=10)
+    after = qt.train("robot-room", before, steps=10, out=tmp_path / "m")[0]
+    seen = {"lidar": [0.5] * 12, "goal": [1, 1]}
+    assert qt.load(tmp_path / "m").q_at(seen).tolist() == after.q_at(seen).tolist()
 
 
 def test_collisions_are_reported(tmp_path):

@@ -14,8 +14,10 @@ from qtrail.core.first_seen import FirstSeen
 from qtrail.core.spaces import Coordinates, Space
 
 MOST_INPUTS = 4096
+UNBOUNDED = 1e9  # Environments write "no bound" as infinity, or as the largest number of a type.
 _MOST_IN_A_GRID = 256  # An array of two or more dimensions with more than this is an image.
 _MOST_TABLE_NUMBERS = 2**24
+_FAR = 2**12  # Widths of a range from zero, past which single precision would blur it.
 
 
 class Part(NamedTuple):
@@ -24,6 +26,7 @@ class Part(NamedTuple):
     path: tuple[Any, ...]  # The keys that lead to it.
     space: Space
     place: slice
+    origin: Floats | None = None  # What is taken off an array's numbers, if anything.
 
 
 class Reader:
@@ -43,7 +46,7 @@ class Reader:
                 count = leaf.low.size
             else:
                 count = sum(_axes(leaf))
-            parts.append(Part(path, leaf, slice(width, width := width + count)))
+            parts.append(Part(path, leaf, slice(width, width := width + count), origin_of(leaf)))
         if not 0 < width <= MOST_INPUTS:
             raise QtrailError(
                 f"These observations make {width:,} inputs, and a network or a tile coding takes "
@@ -58,25 +61,23 @@ class Reader:
     @property
     def form(self) -> list[tuple[object, object]]:
         """Equal for two readers just if their rows mean the same."""
-        return [
-            (path, space.form if isinstance(space, Bins | Integers) else f"one of {_axes(space)}")
-            for path, space, _ in self.parts
-        ]
+        return [(part.path, _form(part)) for part in self.parts]
 
     @cached_property
     def ranges(self) -> Floats:
         """(2, width): the usual low and high of each input. Values may lie beyond them."""
         ranges = np.array([[0.0], [1.0]]).repeat(self.width, axis=1)
-        for _, space, place in self.parts:
+        for _, space, place, origin in self.parts:
             if isinstance(space, Bins | Integers):
                 ranges[:, place] = space.low.ravel(), space.high.ravel()
+                ranges[:, place] -= 0 if origin is None else origin
         return ranges
 
     @cached_property
     def is_flag(self) -> Bools:
         """Which inputs are only ever 0 or 1."""
         flags: Bools = (self.ranges[0] == 0) & (self.ranges[1] == 1)
-        for _, space, place in self.parts:
+        for _, space, place, _ in self.parts:
             flags[place] &= not isinstance(space, Bins)
         return flags
 
@@ -102,10 +103,10 @@ class Reader:
         return row
 
     def write(self, observation: Any, row: Array) -> None:
-        for path, space, place in self.parts:
-            value = _within(observation, path) if path else observation
+        for path, space, place, origin in self.parts:
+            value = part_at(observation, path) if path else observation
             if isinstance(space, Bins | Integers):
-                row[place] = space.flat(value)
+                row[place] = space.flat(value) if origin is None else space.flat(value) - origin
             else:
                 row[place] = 0
                 axes = np.array(_axes(space))
@@ -126,13 +127,29 @@ def leaves(space: Space, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any
         yield path, space
 
 
+def origin_of(space: Space) -> Floats | None:
+    """Where to measure from, if a range is narrow and far from zero, as a clock's is."""
+    if not isinstance(space, Bins | Integers):
+        return None
+    low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
+    is_far = abs(low) > _FAR * (high - low)
+    return np.where(is_far, low, 0.0) if is_far.any() else None
+
+
+def _form(part: Part) -> str:
+    if not isinstance(part.space, Bins | Integers):
+        return f"one of {_axes(part.space)}"
+    measured = "" if part.origin is None else f", measured from {part.origin.tolist()}"
+    return f"{part.space.form}{measured}"
+
+
 def _axes(choice: Space) -> tuple[int, ...]:
     return choice.shape if isinstance(choice, Coordinates) else (choice.size,)
 
 
-def _within(observation: Any, path: tuple[Any, ...]) -> Any:
+def part_at(observation: Any, path: tuple[Any, ...]) -> Any:
     try:
-        return _within(observation[path[0]], path[1:]) if path else observation
+        return part_at(observation[path[0]], path[1:]) if path else observation
     except (TypeError, LookupError):
         raise QtrailError(f"Expected a part {path[0]!r} in {observation!r}.") from None
 

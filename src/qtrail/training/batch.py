@@ -47,11 +47,12 @@ class Batch:
         task = task_of(world, gamma)
         layout, runs = agent.layout(task), len(seeds)
         own = Table((), RUN), Table((CURVE_POINTS,), POINT)
+        smaller = "lower settings, such as replay" if agent.reads_numbers else "a smaller world"
         require_memory(
             runs
             * sum(table.nbytes for table in (*layout.values(), *world.layout().values(), *own)),
             f"Training {runs:,} runs of {agent.name} on {task.n_states:,} states",
-            "Use fewer seeds at a time, or a smaller world.",
+            f"Use fewer seeds at a time, or {smaller}.",
         )
         tables = agent.tables_type(**{name: layout[name].allocate(runs) for name in layout})
         agent.start(tables, task)
@@ -121,6 +122,7 @@ class Batch:
             name: kept[name] if name in kept else table.allocate(len(self))
             for name, table in world.layout().items()
         }
+        self.task = self.task._replace(reader=world.reader)  # As it would be after loading.
         self.ledger["episode_cap"] = world.episode_cap
         self.abandon_episodes()
 

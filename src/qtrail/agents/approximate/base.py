@@ -104,8 +104,7 @@ class Approximator(Scheduled):
         return True  # `fits` has checked every index that they hold.
 
     def final_parameters(self, tables: Tables, run: int) -> Array:
-        chosen = KEPT if tables.clock["has_kept"][run] else ONLINE
-        return np.array(tables.parameters[run, chosen])
+        return np.array(tables.parameters[run, ONLINE])
 
     def losses(self, tables: Tables) -> Floats:
         return np.array(tables.clock["loss"])
@@ -113,20 +112,3 @@ class Approximator(Scheduled):
     def q_values(self, tables: Tables, task: Task) -> Floats:
         runs = range(len(tables.clock))
         return np.array([self.function(tables, task, run)(task.reader.table) for run in runs])
-
-
-@dataclass(frozen=True, kw_only=True)
-class ExploringApproximator(Approximator):
-    """One that mostly follows its own values, and returns the best policy that it has tried."""
-
-    epsilon: float | None = setting(
-        None, "Chance of a random action. Unset, it falls with the steps taken.", 0, 1
-    )
-    epsilon_decay: float = setting(0.0, "Taken off epsilon after each episode.", 0, 1)
-    epsilon_half_life: float | None = setting(
-        None, "Steps after which epsilon is half.", 0, 1e15, open_low=True
-    )
-    epsilon_min: float | None = setting(None, "The floor of epsilon's schedule.", 0, 1)
-    exam_steps: int = setting(
-        2000, "Steps spent on trying a policy, to keep the best. With 0, the last is kept.", 0, 1e9
-    )

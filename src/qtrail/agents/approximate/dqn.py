@@ -10,7 +10,6 @@ from qtrail.agents.approximate.base import (
     AVERAGE,
     ONLINE,
     TARGET,
-    ExploringApproximator,
     copy_into,
     decay_rates,
     first_best,
@@ -18,11 +17,10 @@ from qtrail.agents.approximate.base import (
     rate,
 )
 from qtrail.agents.approximate.exams import (
-    EXAM,
+    ExploringApproximator,
     acting_copy,
     between_episodes,
     mark_step,
-    schedule_exams,
 )
 from qtrail.agents.approximate.layers import ends, forward
 from qtrail.agents.approximate.network import action_values, normalise
@@ -207,7 +205,6 @@ class DQN(ExploringApproximator, Neural):
     def layout(self, task: Task) -> dict[str, Table]:
         own = {
             "samples": Table((self.batch,), SAMPLE),
-            "exam": Table((), EXAM),
             "plan": Table((), PLAN),
         }
         ring = replay_layout(self.replay, task.reader.width, task.n_actions)
@@ -215,7 +212,6 @@ class DQN(ExploringApproximator, Neural):
 
     def start(self, tables: DQNTables, task: Task) -> None:
         super().start(tables, task)
-        schedule_exams(tables.exam, self.exam_steps)
         for name in _PLANNED:
             tables.plan[name] = getattr(self, name)
 

@@ -7,16 +7,20 @@ highest score so far less its standard error, so that among equals the latest wi
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from qtrail.agents.approximate.base import CANDIDATE, KEPT, ONLINE, copy_into
-from qtrail.core.arrays import Array, Record, run_record
+from qtrail.agents.approximate.base import CANDIDATE, KEPT, ONLINE, Approximator, copy_into
+from qtrail.core.agent import Task
+from qtrail.core.arrays import Array, Record, Table, Tables, run_record
 from qtrail.core.compile import rule, subroutine
+from qtrail.core.settings import setting
 
 _FEWEST_EPISODES, _SURE_EPISODES = 8, 30
 _OVERRUN = 4  # Times its length, which an exam may take to see enough episodes, or to end one.
 _STUDY_PER_EXAM = 2  # Steps between exams, for each step of the last one.
+_OVERDUE = 2  # Times the age at which the next exam was due.
 _HOPELESS_ERRORS = 3
 _ROUNDING = 1e-9
 # After this many failures in a row, the kept policy sits again: it was lucky, or the world changed.
@@ -37,10 +41,6 @@ EXAM = run_record(
     episode_return=np.float64,
     weight=np.float64,  # The discount of the next reward.
 )
-
-
-def schedule_exams(exams: Array, length: int) -> None:
-    exams["usual_length"], exams["due"], exams["bar"] = length, length, -math.inf
 
 
 @rule
@@ -112,3 +112,34 @@ def _grade(exam: Record, clock: Record, parameters: Array, score: float, error: 
         copy_into(parameters[KEPT], parameters[CANDIDATE])
     else:
         exam["failures"] += 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExploringApproximator(Approximator):
+    """One that mostly follows its own values, and returns the best policy that it has tried."""
+
+    epsilon: float | None = setting(
+        None, "Chance of a random action. Unset, it falls with the steps taken.", 0, 1
+    )
+    epsilon_decay: float = setting(0.0, "Taken off epsilon after each episode.", 0, 1)
+    epsilon_half_life: float | None = setting(
+        None, "Steps after which epsilon is half.", 0, 1e15, open_low=True
+    )
+    epsilon_min: float | None = setting(None, "The floor of epsilon's schedule.", 0, 1)
+    exam_steps: int = setting(
+        2000, "Steps spent on trying a policy, to keep the best. With 0, the last is kept.", 0, 1e9
+    )
+
+    def layout(self, task: Task) -> dict[str, Table]:
+        return super().layout(task) | {"exam": Table((), EXAM)}
+
+    def start(self, tables: Tables, task: Task) -> None:
+        super().start(tables, task)
+        tables.exam["usual_length"] = tables.exam["due"] = self.exam_steps
+        tables.exam["bar"] = -math.inf
+
+    def final_parameters(self, tables: Tables, run: int) -> Array:
+        clock = tables.clock[run]
+        # Exams begin between episodes. If none could for most of its life, it has outgrown them.
+        is_current = clock["has_kept"] and clock["steps"] <= _OVERDUE * tables.exam[run]["due"]
+        return np.array(tables.parameters[run, KEPT if is_current else ONLINE])

@@ -28,6 +28,7 @@ from qtrail.core.settings import check_count, setting
 
 MOST_LAYERS, WIDEST_LAYER = 32, 4096
 _KEEP_EVERY = 100
+_MOST_DAMPING = 10  # However wide an input's declared range, it is never scaled down by more.
 _SGD_ALPHA = Schedule(0.02, 0.0, 100_000.0, 0.001)
 _SMALLEST_UNIT, _LARGEST_UNIT = 1e-30, 1e30  # Within single precision.
 
@@ -42,8 +43,13 @@ def ensure_born(agent: Tables, run: int, rng: Record) -> None:
     if not agent.trainer[run]["born"]:
         agent.trainer[run]["born"] = True
         initialise(agent.sizes[run], agent.parameters[run, ONLINE], rng)
-        for copy in range(1, len(agent.parameters[run])):
-            copy_into(agent.parameters[run, copy], agent.parameters[run, ONLINE])
+        _copy_to_all(agent.parameters[run])
+
+
+@subroutine
+def _copy_to_all(copies: Array) -> None:
+    for copy in range(ONLINE + 1, len(copies)):
+        copy_into(copies[copy], copies[ONLINE])
 
 
 @subroutine
@@ -58,27 +64,26 @@ def track_inputs(spreads: Array, inputs: Array, count: int, parameters: Array) -
             square = surprise * (inputs[index] - spread["mean"])
             spread["variance"] += (square - spread["variance"]) / count
             centre[index] = spread["mean"]
-            scale[index] = 1 / max(math.sqrt(spread["variance"]), spread["least_spread"])
+            deviation, least = math.sqrt(spread["variance"]), spread["least_spread"]
+            if deviation > _SMALLEST_UNIT:
+                least = min(least, _MOST_DAMPING * deviation)
+            scale[index] = 1 / max(deviation, least)
 
 
 @subroutine
-def track_reward(
-    clock: Record, trainer: Record, sizes: Ints, parameters: Array, reward: float
-) -> None:
-    """Keep the outputs' unit in step with the largest reward, without changing any Q value.
+def _rescale(clock: Record, trainer: Record, sizes: Ints, parameters: Array) -> None:
+    """Bring the outputs' unit in step with the largest reward, without changing any Q value.
 
     This is PopArt (van Hasselt et al., 2016). Learning is then the same at any scale of rewards.
     """
-    if abs(reward) > clock["largest_reward"]:
-        clock["largest_reward"] = abs(reward)
-        unit = min(max(abs(reward) * trainer["reach"], _SMALLEST_UNIT), _LARGEST_UNIT)
-        matrix, biases = layer_weights(sizes, parameters, len(sizes) - 2)
-        shrink = np.float32(parameters[-1] / unit)
-        for output in range(len(biases)):
-            biases[output] *= shrink
-            for i in each(len(matrix)):
-                matrix[i, output] *= shrink
-        parameters[-1] = unit
+    unit = min(max(clock["largest_reward"] * trainer["reach"], _SMALLEST_UNIT), _LARGEST_UNIT)
+    matrix, biases = layer_weights(sizes, parameters, len(sizes) - 2)
+    shrink = np.float32(parameters[-1] / unit)
+    for output in range(len(biases)):
+        biases[output] *= shrink
+        for i in each(len(matrix)):
+            matrix[i, output] *= shrink
+    parameters[-1] = unit
 
 
 @rule
@@ -87,7 +92,9 @@ def take_in(agent: Tables, run: int, reward: float) -> None:
     clock, online = agent.clock[run], agent.parameters[run, ONLINE]
     clock["steps"] += 1
     track_inputs(agent.spreads[run], agent.inputs[run], clock["steps"], online)
-    track_reward(clock, agent.trainer[run], agent.sizes[run], online, reward)
+    if abs(reward) > clock["largest_reward"]:
+        clock["largest_reward"] = abs(reward)
+        _rescale(clock, agent.trainer[run], agent.sizes[run], online)
 
 
 @rule
@@ -96,6 +103,8 @@ def descend(agent: Tables, run: int, rows: int, largest_value: float) -> int:
     clock, trainer, copies = agent.clock[run], agent.trainer[run], agent.parameters[run]
     if has_diverged(clock, largest_value):
         copy_into(copies[ONLINE], copies[KEPT])
+        _rescale(clock, trainer, agent.sizes[run], copies[ONLINE])  # It may predate the rewards.
+        _copy_to_all(copies)
         agent.moments[run, 0][:] = 0
         return DIVERGED
     is_sound = largest_value <= largest_return(clock)

@@ -7,18 +7,16 @@ import numpy as np
 
 from qtrail.agents.approximate.base import (
     ONLINE,
-    ExploringApproximator,
     decay_rates,
     has_diverged,
     note_loss,
     rate,
 )
 from qtrail.agents.approximate.exams import (
-    EXAM,
+    ExploringApproximator,
     acting_copy,
     between_episodes,
     mark_step,
-    schedule_exams,
 )
 from qtrail.agents.approximate.tiles import AXIS, MOST_TILES, Tiles, add_up, find_cells, lay_out
 from qtrail.agents.choice import best_value, epsilon_greedy
@@ -26,6 +24,9 @@ from qtrail.agents.schedules import Schedule
 from qtrail.core.agent import DIVERGED, LEARNED, AgentRules, Legal, Task
 from qtrail.core.arrays import Array, Floats, Ints, Record, Table
 from qtrail.core.compile import rule
+from qtrail.core.encoders import Integers
+from qtrail.core.errors import QtrailError
+from qtrail.core.inputs import UNBOUNDED
 from qtrail.core.settings import setting
 
 _DEFAULT_CELLS, _MOST_DEFAULT_TILES = 1000, 8
@@ -112,6 +113,13 @@ class TileQ(ExploringApproximator):
     )
 
     def _lay_out(self, task: Task) -> tuple[Array, int]:
+        for part in task.reader.parts:
+            low, high = task.reader.ranges[:, part.place]
+            if isinstance(part.space, Integers) and (high - low).max() >= UNBOUNDED:
+                raise QtrailError(
+                    f"tile-q needs a range to cover, and these observations are {part.space.form}. "
+                    "Give the world the option bins, so that it finds their ranges, or use dqn."
+                )
         is_flag = task.reader.is_flag
         fitting = round(_DEFAULT_CELLS ** (1 / max((~is_flag).sum(), 1)))
         tiles = self.tiles or min(max(fitting, 2), _MOST_DEFAULT_TILES)
@@ -123,19 +131,18 @@ class TileQ(ExploringApproximator):
             "axes": Table((self.tilings, task.reader.width), AXIS),
             "parameters": Table((3, *weights), np.float32),
             "cells": Table((2, self.tilings), np.int64),
-            "exam": Table((), EXAM),
         }
 
     def start(self, tables: TileQTables, task: Task) -> None:
         super().start(tables, task)
         tables.axes[:] = self._lay_out(task)[0]
-        schedule_exams(tables.exam, self.exam_steps)
 
     def function(self, tables: TileQTables, task: Task, run: int) -> Tiles:
         weights = self.final_parameters(tables, run)
         return Tiles(task.reader.width, task.n_actions, tables.axes[run].copy(), weights)
 
     def fits(self, tables: TileQTables, task: Task) -> bool:
-        axes, room = self._lay_out(task)
-        sound = (tables.axes == axes).all() and np.isfinite(tables.parameters).all()
+        # Any axes will do, and those of a run that has changed worlds are its first world's.
+        sound = np.isfinite(tables.axes.tolist()).all() and np.isfinite(tables.parameters).all()
+        room = tables.parameters.shape[3]
         return bool(sound and 0 <= tables.cells.min() <= tables.cells.max() < room)

@@ -7,7 +7,7 @@ import numpy as np
 from qtrail.core.encoders import Bins, Integers, Numbers
 from qtrail.core.errors import QtrailError
 from qtrail.core.first_seen import FirstSeen
-from qtrail.core.inputs import Reader, leaves
+from qtrail.core.inputs import Reader, leaves, origin_of, part_at
 from qtrail.core.spaces import Labels, Space
 from qtrail.files.onnx.graph import Graph
 
@@ -20,7 +20,8 @@ def _named(role: str, path: tuple[Any, ...]) -> str:
 
 def _array(graph: Graph, path: tuple[Any, ...], space: Bins | Integers) -> str:
     """(batch, elements)"""
-    dtype = np.float32 if isinstance(space, Bins) else np.int64
+    real = np.float32 if origin_of(space) is None else np.float64
+    dtype = real if isinstance(space, Bins) else np.int64
     given = graph.input(_named("observation", path), dtype, space.low.shape)
     return graph("Reshape", given, [-1, space.low.size])
 
@@ -80,9 +81,12 @@ def state_number(graph: Graph, states: Space) -> str:
 def input_row(graph: Graph, reader: Reader) -> str:
     """(batch, width), as `reader.read` gives it."""
     pieces = []
-    for path, space, _ in reader.parts:
+    for path, space, _, origin in reader.parts:
         if isinstance(space, Bins | Integers):
-            pieces.append(graph.cast(_array(graph, path, space), np.float32))
+            numbers = _array(graph, path, space)
+            if origin is not None:
+                numbers = graph("Sub", graph.cast(numbers, np.float64), origin)
+            pieces.append(graph.cast(numbers, np.float32))
         else:
             rows = Reader(space, is_state=True).table
             if not len(rows):
@@ -95,9 +99,7 @@ def output_action(graph: Graph, actions: Space, number: str) -> None:
     """Each part of the action. Number -1, for none, gives empty text or one below the lowest."""
     every = [actions.value(index) for index in range(actions.size)]
     for path, space in leaves(actions):
-        values = every
-        for key in path:
-            values = [value[key] for value in values]
+        values = [part_at(action, path) for action in every]
         if isinstance(space, Labels):
             table = np.array([*map(str, values), ""], object)
         else:

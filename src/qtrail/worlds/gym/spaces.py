@@ -12,6 +12,7 @@ from qtrail.core.arrays import Floats
 from qtrail.core.encoders import Encoder
 from qtrail.core.errors import QtrailError
 from qtrail.core.first_seen import FirstSeen
+from qtrail.core.inputs import UNBOUNDED, part_at
 from qtrail.core.settings import check_count
 
 MOST_ACTIONS = 100_000
@@ -19,7 +20,6 @@ MOST_STATES = 2**31
 DEFAULT_MAX_STATES = 100_000
 _MOST_DENSE_PAIRS = 2**22
 _DEFAULT_CELLS, _MOST_DEFAULT_BINS = 5000, 20
-_UNBOUNDED = 1e9  # Environments write "no bound" as infinity, or as the largest number of a type.
 _TAIL = 1  # Percent of the samples left outside an estimated range, on each side.
 
 
@@ -114,7 +114,7 @@ def _bins(
 ) -> Iterator[encoders.Bins]:
     declared = np.hstack([[box.low.ravel(), box.high.ravel()] for _, box in boxes], dtype=float)
     count = declared.shape[1]
-    ranges = _given_ranges(choices.ranges, np.where(abs(declared) < _UNBOUNDED, declared, np.nan))
+    ranges = _given_ranges(choices.ranges, np.where(abs(declared) < UNBOUNDED, declared, np.nan))
     if np.isnan(ranges).any():
         ranges = _estimated(ranges, _numbers(sample(), boxes, count))
     low, high = ranges
@@ -157,13 +157,13 @@ def _given_ranges(given: Any, bounds: Floats) -> Floats:
 def _numbers(
     observations: list[Any], boxes: list[tuple[tuple[Any, ...], spaces.Box]], count: int
 ) -> Floats:
-    def part(observation: Any, path: tuple[Any, ...]) -> Any:
-        return part(observation[path[0]], path[1:]) if path else np.ravel(observation)
-
     try:
-        rows = [np.concatenate([part(each, path) for path, _ in boxes]) for each in observations]
+        rows = [
+            np.concatenate([part_at(each, path) for path, _ in boxes], axis=None)
+            for each in observations
+        ]
         numbers = np.array(rows, float).reshape(len(rows), count)
-    except (TypeError, ValueError, LookupError) as error:
+    except (TypeError, ValueError, QtrailError) as error:
         raise QtrailError(f"Its observations do not fit its observation_space: {error}") from error
     finite: Floats = numbers[np.isfinite(numbers).all(axis=1)]
     if not len(finite):

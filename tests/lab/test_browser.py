@@ -12,6 +12,7 @@ import qtrail as qt
 
 ROOT = Path(__file__).parents[2]
 MARKUP = "<img src=x onerror=document.title=1>"
+ENERGY = "Energy, estimated"
 both_screens = pytest.mark.parametrize("screen", ["phone", "desktop"])
 
 SMALL_TARGETS = """() => [...document.querySelectorAll("button, select, input, summary")]
@@ -160,6 +161,11 @@ def test_a_race_runs_to_its_end_and_shows_the_brains_connections(visit_page):
     expect(figure(page, "Episodes").locator("td")).to_have_text(["50", "500"])
     expect(page.get_by_role("button", name="Run")).to_be_visible()
     assert page.locator(".wire").count() > 10
+    seconds, joules = (
+        [float(text.split()[0]) / (1000 if " m" in text else 1) for text in cells.all_inner_texts()]
+        for cells in (figure(page, row).locator("td") for row in ("Training time", ENERGY))
+    )
+    assert joules == pytest.approx([10 * each for each in seconds], rel=0.01)
     page.touchscreen.tap(**cell_centre(page, 0, 0))
     expect(page.locator("#inspector")).to_contain_text("permanence")
 
@@ -198,3 +204,26 @@ def test_a_model_comes_back_and_labels_and_links_stay_text(visit_page, tmp_path)
     press(page, "Animate")
     expect(page.locator("figcaption")).to_contain_text("Ended after 1 step")
     expect(page.locator("img")).to_have_count(0)
+
+
+def test_the_brush_stays_in_hand_when_paint_changes_the_number_of_states(visit_page):
+    page = visit_page("world=minefield&world.map=SFFF/FFFG")
+    press(page, "Paint")
+    press(page, "Power")
+    for column, painted in ((1, "SPFF"), (2, "SPPF")):
+        page.touchscreen.tap(**cell_centre(page, 0, column))
+        expect(page).to_have_url(re.compile(f"map={painted}/"))
+    page.get_by_label("World", exact=True).select_option("frozen-lake")
+    expect(page.locator("#brushes")).to_be_hidden()
+
+
+def test_a_lesson_starts_from_its_beginning_whatever_came_before(visit_page):
+    page = visit_page("world=corridor&lesson=corridor")
+    press(page, "Next step")
+    press(page, "Exact")
+    page.get_by_label("Speed").fill("6")
+    press(page, "Lessons")
+    press(page, "Start The corridor and the gem")
+    expect(page.locator("#lesson-place")).to_have_text("1/4")
+    expect(page.locator("#show-exact")).to_have_attribute("aria-pressed", "false")
+    expect(page.locator("#speed-name")).to_have_text("100/s")

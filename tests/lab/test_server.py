@@ -153,7 +153,7 @@ def test_a_phone_gets_the_home_address_behind_a_token(monkeypatch, capsys):
     printed = capsys.readouterr().out
     assert "█" in printed
     addresses = re.findall(r"http://([\d.]+):\d+(/[\w-]{16}/)", printed)
-    assert [host for host, _ in addresses] == ["192.168.1.5", "172.17.0.1", "127.0.0.1"]
+    assert [host for host, _ in addresses] == ["192.168.1.5", "172.17.0.1", "192.168.1.5"]
     client = TestClient(apps[0], "http://192.168.1.5")  # It calls the application directly.
     assert [client.get(path).status_code for path in (addresses[0][1], "/")] == [200, 403]
     states["wifi"].isup = states["bridge"].isup = False

@@ -107,6 +107,17 @@ def test_a_networks_page_shows_the_values_that_it_acted_on(network, open_page, t
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
+def test_the_export_command_writes_the_page_of_the_chosen_run(tmp_path):
+    runs = qt.train("corridor", steps=200, seeds=2, threads=1)
+    runs.save(model := tmp_path / "model.qtrail")
+    command = ["export", str(model), "--seed", "1", "--out", str(page := tmp_path / "policy.html")]
+    done = CliRunner().invoke(app, command)
+    assert (done.exit_code, done.stdout) == (0, "")
+    (take,) = recording(page)
+    assert len(take["films"]) == 20
+    assert base64.b64decode(take["q"]) == runs.q[1].tobytes() != runs.q[0].tobytes()
+
+
 def test_a_pages_labels_stay_text(open_page, tmp_path):
     label = "</script><img src=x>"
     (table := tmp_path / "<b>.csv").write_text(

@@ -31,10 +31,8 @@ def lab(
         from qtrail.lab.site import export_site
 
         size = export_site(export)
-        print(
-            f"Wrote {export} ({size / 1e6:.0f} MB). Put it on an HTTPS host to install it, or try"
-        )
-        print(f'it here: python -m http.server --bind 127.0.0.1 --directory "{export}"')
+        print(f"Wrote {export} ({size / 1e6:.0f} MB). Put it on an HTTPS host to install it.")
+        print(f'To try it here: python -m http.server --bind 127.0.0.1 --directory "{export}"')
 
 
 def _serve(port: int | None, phone: bool, browser: bool) -> None:
@@ -47,15 +45,16 @@ def _serve(port: int | None, phone: bool, browser: bool) -> None:
 
     listener = listen(port, phone)
     server = listener.server()
+    # With --phone this machine uses the phones' address too, so that its links work on them.
+    address, *others = [*map(listener.address, listener.network)] or [listener.address()]
     if phone:
-        likeliest, *others = map(listener.address, listener.network)
-        segno.make_qr(likeliest).terminal(compact=True, border=2)
-        print(f"On a phone on the same network, scan this or open {likeliest}")
+        segno.make_qr(address).terminal(compact=True, border=2)
+        print(f"On a phone on the same network, scan this or open {address}")
         for other in others:
             print(f"  On another of this machine's networks: {other}")
         print("Anyone there who has the address can use the lab.")
-    print(f"The lab is at {listener.address()}  (Ctrl-C stops it)", flush=True)
+    print(f"The lab is at {address}  (Ctrl-C stops it)", flush=True)
     if browser:  # Some browsers keep the caller until they are closed.
-        threading.Thread(target=webbrowser.open, args=[listener.address()], daemon=True).start()
+        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
     with suppress(KeyboardInterrupt):
         server.run([listener.socket])

@@ -7,6 +7,7 @@ import numpy as np
 from qtrail.agents.brain import Brain
 from qtrail.agents.brain.memory import CONNECTED
 from qtrail.agents.schedules import Scheduled
+from qtrail.experiments.energy import DEFAULT_WATTS
 from qtrail.lab.desk import BRUSHES, Desk, curve
 from qtrail.lab.pupil import Point, Pupil
 from qtrail.results.policy import Policy
@@ -53,6 +54,7 @@ def _figures(pupil: Pupil) -> dict[str, Any]:
             rate: getattr(pupil.batch.tables, schedules)[rate]["level"][0] for rate in rates
         },
         "seconds": pupil.seconds,
+        "watts": DEFAULT_WATTS,
         "uncompiled": pupil.uncompiled_seconds > 0,
         "learning_speed": now.success_rate / (pupil.seconds / 60) if pupil.seconds else None,
         "performance": 100 * now.success_rate / now.episodes if now.episodes else None,

@@ -1,6 +1,5 @@
 """Runs under Pyodide during an export, so that a phone need not compile Python at every start."""
 
-import importlib.util
 import io
 import py_compile
 import sys
@@ -12,7 +11,7 @@ from qtrail.lab.session import Session
 
 
 def precompile(folder: str) -> None:
-    """Add bytecode to the folder's two archives, for each module that a first visit imports."""
+    """In the folder's two archives, put bytecode in place of each module that a visit imports."""
     Session().answer('{"op": "hello"}')
     used = {str(getattr(module, "__file__", "")) for module in list(sys.modules.values())}
     standard = str(Path(zipfile.__file__).parents[1])
@@ -24,12 +23,7 @@ def _rewrite(path: Path, root: str, used: set[str]) -> None:
     with zipfile.ZipFile(path) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     for name in [name for name in members if name.endswith(".py") and f"{root}/{name}" in used]:
-        bytecode = _compiled(members[name], name)
-        if root.endswith(".zip"):  # Imports from an archive look for it in the source's place.
-            members[f"{name}c"] = bytecode
-            del members[name]
-        else:
-            members[importlib.util.cache_from_source(name)] = bytecode
+        members[f"{name}c"] = _compiled(members.pop(name), name)
     path.write_bytes(zipped(members))
 
 

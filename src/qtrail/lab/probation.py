@@ -15,12 +15,15 @@ from qtrail.core.errors import QtrailError
 from qtrail.lab import limits
 from qtrail.training.batch import Batch
 
-DAMAGED = "That model is damaged, so it can learn no more. Init starts a new learner."
+DAMAGED = (
+    "That model is damaged, or its steps are too long for the lab, so it can learn no more here. "
+    "Init starts a new learner."
+)
 
 
 @contextmanager
 def watched_step() -> Iterator[None]:
-    """Any failure in here, or more work than a sound step takes, is put down to damage."""
+    """Any failure in here, or too much work, ends the model's learning."""
     lines_left, earlier = limits.MOST_LINES_A_STEP, sys.gettrace()
 
     def count(frame: FrameType, event: str, detail: Any) -> Any:

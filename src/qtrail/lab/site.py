@@ -27,7 +27,10 @@ _RUNTIME = (
     "pyodide-lock.json",
     "python_stdlib.zip",
 )
-_UNUSED = re.compile(r"/(tests|include|f2py|_examples)/|\.(pyi|pxd|a)$")
+# Every file is unpacked at every start, so these parts of NumPy and of this package stay out.
+_UNUSED = re.compile(
+    r"/(tests|testing|include|f2py|fft|polynomial|_examples|cli|ros|gpu|sweep)/|\.(pyi|pxd|a)$"
+)
 _PACKAGES, _CONTENTS = "qtrail.zip", "site.json"
 _PRECOMPILE = """
 import { readFileSync } from "node:fs";
@@ -78,8 +81,7 @@ def fetch_runtime() -> tuple[dict[str, bytes], dict[str, bytes]]:
             members = {each: archive.extractfile(f"package/{each}") for each in _RUNTIME}
             pyodide = {each: member.read() for each, member in members.items() if member}
         with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
-            needed = [each for each in wheel.namelist() if not _UNUSED.search(each)]
-            return pyodide, {each: wheel.read(each) for each in needed}
+            return pyodide, {each: wheel.read(each) for each in wheel.namelist()}
 
 
 def _python_files() -> dict[str, bytes]:
@@ -88,7 +90,7 @@ def _python_files() -> dict[str, bytes]:
     root = Path(qtrail.__file__).parent
     for path in sorted(root.rglob("*.py")):
         modules[path.relative_to(root.parent).as_posix()] = path.read_bytes()
-    files[_PACKAGES] = zipped(modules)
+    files[_PACKAGES] = zipped({name: modules[name] for name in modules if not _UNUSED.search(name)})
     with TemporaryDirectory() as folder:
         for name, content in files.items():
             Path(folder, name).write_bytes(content)

@@ -42,7 +42,7 @@ function pointsOf(curve, now, x, y) {
 /** @param {Curve} curve @param {string} otherwise */
 function labelOf(curve, otherwise) {
   const text = curve.labels.join(", then ") || otherwise;
-  return text.replace(/\balpha=/g, "α ").replace(/\bepsilon=/g, "ε ").replace(/\bgamma /g, "γ ");
+  return text.replace(/[_=]/g, " ").replace(/\balpha\b/g, "α").replace(/\bepsilon\b/g, "ε").replace(/\bgamma /g, "γ\u00a0").replace(/\bseed /g, "seed\u00a0");
 }
 
 export class Chart {
@@ -117,7 +117,7 @@ export class Chart {
     const { width, height } = this.#size;
     const [right, bottom] = [width - MARGIN.right, height - MARGIN.bottom];
     const isLog = far > (x === "steps" ? 30_000 : 200);
-    const near = x === "steps" ? 100 : 1;
+    const near = x === "steps" ? 10 : 1;
     const warp = (/** @type {number} */ at) => (isLog ? Math.log(Math.max(at / near, 1)) : at);
     const across = (/** @type {number} */ at) => MARGIN.left + ((right - MARGIN.left) * warp(at)) / warp(far);
     const levels = lines.flatMap(({ points }) => points.map((point) => point[1])).filter(Number.isFinite);

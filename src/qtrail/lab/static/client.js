@@ -8,7 +8,7 @@ import { SocketLine, WorkerLine } from "./lines.js";
 export const IS_STATIC_SITE = document.querySelector("link[rel=manifest]") !== null;
 const SLOW = 700;
 const WAITS = IS_STATIC_SITE
-  ? ["Starting Python on this device. The first visit downloads about 19 MB…", "Working…"]
+  ? ["Starting Python on this device. The first visit downloads about 18 MB…", "Working…"]
   : ["Starting. The first time, the solver compiles for some seconds…", "Working. Something new may be compiling…"];
 
 export class Client {

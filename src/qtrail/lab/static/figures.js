@@ -18,9 +18,9 @@ function percent(share) {
   return share === null ? "–" : `${(100 * share).toFixed(1)}%`;
 }
 
-/** @param {number} seconds */
-function duration(seconds) {
-  return seconds < 1 ? `${number(1000 * seconds)} ms` : `${number(seconds)} s`;
+/** @param {number} amount @param {string} unit */
+function measured(amount, unit) {
+  return amount < 1 ? `${number(1000 * amount)} m${unit}` : `${number(amount)} ${unit}`;
 }
 
 /** With a model, no value means that the greedy policy never ends. @param {Parts} parts @param {Figures} figures */
@@ -53,8 +53,9 @@ function showMetrics(parts) {
     ["Success rate", (each) => percent(each.success_rate)],
     ["First at 80%", (each) => count(each.episodes_to_target)],
     ["Performance", (each) => number(each.performance)],
-    ["Training time", (each) => duration(each.seconds ?? 0)],
+    ["Training time", (each) => measured(each.seconds ?? 0, "s")],
     ["Learning speed", (each) => number(each.learning_speed)],
+    ["Energy, estimated", (each) => measured((each.seconds ?? 0) * (each.watts ?? 0), "J")],
     ["Mean return", (each) => worth(parts, each)],
   ];
   if (parts.figures.some((each) => each.has_loss)) rows.push(["Loss", (each) => number(each.loss)]);
@@ -69,7 +70,7 @@ function showMetrics(parts) {
   );
   const best = parts.exact ? ` The best possible mean return is ${number(parts.exact.optimum, 4)}.` : "";
   const slow = parts.figures.some((each) => each.uncompiled) ? " These times include uncompiled steps." : "";
-  write(byId("metrics-note"), `First at 80% is the episode by which 16 of 20 had succeeded. Performance is success percent per episode. Learning speed is success per minute.${best}${slow}`);
+  write(byId("metrics-note"), `First at 80% is the episode by which 16 of 20 had succeeded. Performance is success percent per episode. Learning speed is success per minute. Energy is not measured: it is the time at an assumed ${parts.figures[0].watts} W.${best}${slow}`);
 }
 
 /**

@@ -12,7 +12,10 @@ let place = 0;
 export function listLessons(lessons, follow) {
   byId("lessons").replaceChildren(...lessons.map((lesson, at) => {
     const start = html("button", { class: "primary", "aria-label": `Start ${lesson.title}` }, "Start");
-    start.onclick = () => follow(lesson.link);
+    start.onclick = () => {
+      turn(-place);
+      follow(lesson.link);
+    };
     return html(
       "section",
       { class: "card" },
@@ -35,8 +38,8 @@ export function showLesson({ catalog, setup }) {
 /** @param {number} by */
 function turn(by) {
   byId("lesson").hidden = !open;
-  if (!open) return;
   place += by;
+  if (!open) return;
   write(byId("lesson-title"), open.title);
   write(byId("lesson-place"), `${place + 1}/${open.steps.length}`);
   write(byId("lesson-text"), open.steps[place]);

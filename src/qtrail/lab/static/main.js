@@ -36,7 +36,7 @@ async function change(request) {
 function show({ error, parts: news }) {
   Object.assign(parts, news);
   tell(error, true);
-  if (news.catalog) listLessons(news.catalog.lessons, follow);
+  if (news.catalog) listLessons(news.catalog.lessons, startLesson);
   if (news.tab && byId("lessons").hidden) showScreen(parts.tab);
   if (news.setup) {
     // Browsers refuse more than a few changes of address a second, and a slider makes many.
@@ -89,6 +89,13 @@ async function go(request) {
 /** @param {string} link */
 function follow(link) {
   return go({ op: "link", link });
+}
+
+/** @param {string} link */
+function startLesson(link) {
+  theatre.resetTools();
+  running.resetSpeed();
+  follow(link);
 }
 
 byId("logo").append(icon("robot"));

@@ -36,6 +36,7 @@
  * @property {boolean} [finished]
  * @property {boolean} [has_loss]
  * @property {number} [seconds]
+ * @property {number} [watts] What a busy core is assumed to draw.
  * @property {boolean} [uncompiled]
  * @property {number | null} [learning_speed]
  * @property {number | null} [performance]

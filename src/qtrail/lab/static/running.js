@@ -55,6 +55,11 @@ export class Running {
     return SPEEDS[this.#slider.valueAsNumber];
   }
 
+  resetSpeed() {
+    this.#slider.value = this.#slider.defaultValue;
+    this.#showSpeed();
+  }
+
   #showSpeed() {
     const name = this.#speed === FULL_SPEED ? "full" : `${this.#speed.toLocaleString("en")}/s`;
     write(byId("speed-name"), name);

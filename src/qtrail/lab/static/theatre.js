@@ -63,7 +63,7 @@ export class Theatre {
       isPainting: () => isOn("show-brushes"),
       paint: (/** @type {number} */ row, /** @type {number} */ column) => paint(row, column, this.#brush),
     };
-    for (const id of ["show-exact", "show-connections", "show-brushes"]) {
+    for (const id of Object.keys(KEYS)) {
       byId(id).onclick = () => {
         byId(id).ariaPressed = String(!isOn(id));
         this.draw();
@@ -78,7 +78,7 @@ export class Theatre {
   /** @param {Partial<Parts>} news */
   update(news) {
     const { parts } = this;
-    const cast = JSON.stringify([parts.tab, parts.scenes[0].name, parts.scenes[0].states.length, parts.figures.map(({ name }) => name)]);
+    const cast = JSON.stringify([parts.tab, parts.scenes[0].name, parts.setup.brushes, parts.figures.map(({ name }) => name)]);
     const rebuilt = cast !== this.#cast || "scenes" in news;
     if (rebuilt) this.#build(cast !== this.#cast);
     this.#cast = cast;
@@ -95,6 +95,8 @@ export class Theatre {
   /** @param {boolean} isNewCast If not, only the map has changed. */
   #build(isNewCast) {
     const { scenes, scenes: [scene], figures, setup } = this.parts;
+    const hasNewStates = isNewCast || scene.states.length !== this.#seats[0].stage.scene.states.length;
+    if (isNewCast) byId("show-brushes").ariaPressed = "false";
     this.#seats = figures.map(({ name }, at) => {
       const stage = new Stage(scenes[at]);
       const { holder, caption } = isNewCast ? { holder: html("div", { class: "holder" }), caption: html("figcaption") } : this.#seats[at];
@@ -108,8 +110,11 @@ export class Theatre {
     write(byId("description"), scene.description + sample);
     write(byId("table-note"), scene.axes.length ? `state (${scene.axes.join(", ").replaceAll("_", " ")})` : "");
     this.stop();
+    if (hasNewStates) {
+      this.#selected = this.#page = null;
+      this.clearStep();
+    }
     if (!isNewCast) return;
-    this.#selected = this.#page = null;
     byId("stages").replaceChildren(...this.#seats.map(({ holder, caption }, at) => html("figure", {}, title(at), holder, caption)));
     this.#brush = setup.brushes[1] ?? "";
     byId("brushes").replaceChildren(...[...setup.brushes].map((tile) => {
@@ -120,7 +125,12 @@ export class Theatre {
       };
       return button;
     }));
-    this.clearStep();
+  }
+
+  /** A lesson's words assume the tools as a new page has them. */
+  resetTools() {
+    for (const id of Object.keys(KEYS)) byId(id).ariaPressed = String(id === "show-connections");
+    this.#select(null);
   }
 
   draw() {

@@ -22,7 +22,10 @@ export class GraphPicture {
     this.places = graph.places.map(([x, y]) => [x * HOP, y * HOP]);
     /** @type {number[][]} All that must fit in the picture. */
     this.extent = this.places.flatMap(([x, y]) => [[x - 56, y - 96], [x + 56, y + 52]]);
-    this.edges = graph.edges.map((edge) => ({ ...edge, ...this.#arrow(edge.from, edge.to) }));
+    this.edges = graph.edges.map((edge) => {
+      const isLone = !graph.edges.some(({ from, to }) => from === edge.to && to === edge.from);
+      return { ...edge, ...this.#arrow(edge.from, edge.to, isLone) };
+    });
     this.nodes = this.places.map(([x, y], state) => {
       const isState = state < scene.states.length;
       const name = isState ? scene.states[state] : "end";
@@ -53,18 +56,21 @@ export class GraphPicture {
     this.element.style.setProperty("--aspect", String(width / height));
   }
 
-  /** @param {number} from @param {number} to */
-  #arrow(from, to) {
+  /** @param {number} from @param {number} to @param {boolean} isLone With no arrow back. */
+  #arrow(from, to, isLone) {
     const [start, end] = [this.places[from], this.places[to]];
     const loops = from === to;
     // A loop goes on the outer side, and never on top, where the robot stands.
     const angle = loops ? Math.atan2(Math.max(start[1], 0), start[0]) : Math.atan2(end[1] - start[1], end[0] - start[0]);
     const length = Math.hypot(end[0] - start[0], end[1] - start[1]);
-    const [out, back] = loops ? [angle + 0.5, angle - 0.5] : [angle + 0.24, angle + Math.PI - 0.24];
+    // A pair of arrows bow apart. A lone one bows outward, where its label has room.
+    const facesIn = Math.cos(angle) * (start[1] + end[1]) < Math.sin(angle) * (start[0] + end[0]);
+    const side = isLone && facesIn ? -1 : 1;
+    const [out, back] = loops ? [angle + 0.5, angle - 0.5] : [angle + side * 0.24, angle + Math.PI - side * 0.24];
     const reach = loops ? 105 : length * 0.42;
     const tip = toward(end, back, RADIUS + 3);
     const points = [toward(start, out, reach), toward(end, back, reach), toward(end, back, RADIUS + 14)];
-    const beside = toward(toward(start, angle, length / 2), angle + Math.PI / 2, 54);
+    const beside = toward(toward(start, angle, length / 2), angle + side * Math.PI / 2, 54);
     const [x, y] = loops ? toward(start, angle, 118) : beside;
     this.extent.push([x - 30, y - 26], [x + 30, y + 26]);
     const label = svg("text", { x, y, class: "worth" });

@@ -7,6 +7,8 @@ import { bestOf, heat, preferredOf, rowOf, scaleOf, valueOf } from "./values.js"
 
 export const CELL = 100;
 const UNPLAYED = "HG#MC";
+const BARE = "SF";
+const ASIDE = "translate(30 29) scale(.62)";
 const COMPASS = "→↘↓↙←↖↑↗";
 const ARROW = [[0, -3], [14, -3], [14, -9.5], [27, 0], [14, 9.5], [14, 3], [0, 3]];
 const LONE_ARROW = [[-17, -4], [3, -4], [3, -12.5], [19, 0], [3, 12.5], [3, 4], [-17, 4]];
@@ -43,12 +45,13 @@ class Cell {
     this.pointers = svg("path", { class: "exact" });
     this.exact = svg("text", { class: "value exact", x: -41, y: 29 });
     this.frame = svg("rect", { ...square, class: "frame" });
+    const place = { transform: `translate(${(column + 0.5) * CELL} ${(row + 0.5) * CELL})` };
+    this.labels = svg("g", place, this.value, this.exact);
     this.element = svg(
       "g",
-      { transform: `translate(${(column + 0.5) * CELL} ${(row + 0.5) * CELL})` },
+      place,
       svg("rect", { ...square, class: `ground ${ground}` }),
-      ...[this.heat, this.thing, this.arrows, this.letters],
-      ...[this.value, this.pointers, this.exact, this.frame],
+      ...[this.heat, this.thing, this.arrows, this.letters, this.pointers, this.frame],
     );
   }
 
@@ -58,14 +61,14 @@ class Cell {
     this.tile = tile;
     this.thing.replaceChildren(sprite(tile === "F" ? this.ground : tile));
     set(this.thing, { "data-tile": tile });
-    // Where something lies in the middle, the choice moves to a corner.
-    const aside = "SF".includes(tile) ? null : "translate(30 29) scale(.62)";
-    for (const choice of [this.arrows, this.letters]) set(choice, { transform: aside });
   }
 
   /** @param {string[]} glyphs */
   choose(glyphs) {
-    set(this.arrows, { d: turned(glyphs.length > 1 ? ARROW : LONE_ARROW, glyphs) });
+    // Where something else lies in the middle, a choice moves to a corner.
+    const [d, isBare] = [turned(glyphs.length > 1 ? ARROW : LONE_ARROW, glyphs), BARE.includes(this.tile)];
+    set(this.arrows, { d, transform: isBare ? null : ASIDE });
+    set(this.letters, { transform: d ? "translate(30 -29) scale(.62)" : isBare ? null : ASIDE });
     write(this.letters, lettered(glyphs));
   }
 }
@@ -87,7 +90,7 @@ export class GridPicture {
     }));
     this.cells = board.states[0].map((states, row) =>
       states.map((_, column) => new Cell(row, column, board.ground)));
-    this.wires = svg("g");
+    this.wires = svg("g", { class: "wires" });
     /** @type {Connection[] | null} */
     this.wired = null;
     this.wiredLayer = 0;
@@ -101,6 +104,7 @@ export class GridPicture {
       ...board.wind.map((lift, column) =>
         svg("text", { class: "wind", x: (column + 0.5) * CELL, y: height - 28 }, "↑".repeat(lift))),
       this.wires,
+      ...this.cells.flat().map((cell) => cell.labels),
     );
     this.element.style.setProperty("--columns", String(this.columns));
     this.element.style.setProperty("--aspect", String(width / height));
@@ -119,7 +123,7 @@ export class GridPicture {
   /** The robot stands below the cell's value, and beside whatever lies there. @param {number} state */
   centre(state) {
     const [x, y] = this.#middle(state);
-    return [x - ("SF".includes(this.#tileOf(state)) ? 0 : 21), y + (this.isDense ? -4 : 13)];
+    return [x - (BARE.includes(this.#tileOf(state)) ? 0 : 21), y + (this.isDense ? -4 : 13)];
   }
 
   /** @param {number} state */

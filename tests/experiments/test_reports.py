@@ -192,3 +192,9 @@ def test_a_report_can_go_into_the_studys_new_folder(tmp_path):
     out = tmp_path / "results"
     run("sweep", "corridor", "--steps", 100, "--out", out, "--csv", out / "winners.csv")
     assert {"winners.csv", "runs.parquet"} <= {path.name for path in out.iterdir()}
+
+
+def test_an_undefined_figure_is_an_empty_cell(tmp_path):
+    qt.report(qt.train("cliff", steps=5, threads=1), tmp_path / "a.csv")
+    (row,) = csv.DictReader((tmp_path / "a.csv").read_text().splitlines())
+    assert (row["steps"], row["mean_return"]) == ("5", "")

@@ -1,5 +1,7 @@
+import importlib
 import json
 import math
+import sys
 from contextlib import nullcontext
 from types import SimpleNamespace
 
@@ -253,6 +255,73 @@ def test_an_environment_in_a_script_is_known_by_the_functions_that_it_calls():
         return identity.arena_digest(study.Arena("", qt.world(script["make"]), 0.9, 9, 9, "cpu"))
 
     assert digest(1, 100) == digest(1, 200) != digest(2, 100)
+
+
+@pytest.mark.parametrize(
+    ("imports", "reward"),
+    [
+        ("from plant.prices import pay", "pay(self.unwrapped.s)"),
+        ("from . import prices", "prices.pay(self.unwrapped.s)"),
+        ("from .prices import Tariff", "Tariff().pay(self.unwrapped.s)"),
+        ("def rate():\n    from .rates import RATE\n    return RATE", "reward * rate()"),
+    ],
+)
+def test_an_environment_is_known_by_every_file_that_it_imports(imports, reward, tmp_path):
+    files = {
+        "__init__": "",
+        "script": "raise SystemExit",  # Finding a file must not run it.
+        "prices": "def unused():\n    from .script import main\n"
+        "from .rates import RATE\ndef pay(state): return RATE * (state == 63)\n"
+        "class Tariff:\n    def pay(self, state): return pay(state)",
+        "env": f"import gymnasium as gym\n{imports}\nclass Paying(gym.RewardWrapper):\n"
+        f"    def reward(self, reward): return {reward}\n"
+        "def make(): return Paying(gym.make('FrozenLake8x8-v1'))",
+    }
+    (tmp_path / "plant").mkdir()
+
+    def digest(rate, unrelated=""):
+        from qtrail.experiments.sweep import identity, study
+
+        for name, text in (files | {"rates": f"RATE = {rate}", "plots": unrelated}).items():
+            (tmp_path / "plant" / f"{name}.py").write_text(text)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.syspath_prepend(tmp_path)
+            patch.setattr(sys, "dont_write_bytecode", True)
+            world = qt.world(importlib.import_module("plant.env").make)
+            found = identity.arena_digest(study.Arena("", world, 0.9, 9, 9, "cpu"))
+        for name in [name for name in sys.modules if name.partition(".")[0] == "plant"]:
+            del sys.modules[name]
+        return found
+
+    assert digest(1) == digest(1, "x = 1") != digest(2)
+
+
+def test_an_environment_in_a_script_is_known_by_the_classes_that_it_uses():
+    from qtrail.experiments.sweep import identity, study
+
+    def digest(prize):
+        script = {"__name__": "__main__", "gym": gym}
+        exec(
+            f"class Tariff:\n    def pay(self, state): return {prize} * (state == 63)\n"
+            "class Paying(gym.RewardWrapper):\n"
+            "    def reward(self, reward): return Tariff().pay(self.unwrapped.s)\n"
+            "def make(): return Paying(gym.make('FrozenLake8x8-v1'))",
+            script,
+        )
+        return identity.arena_digest(study.Arena("", qt.world(script["make"]), 0.9, 9, 9, "cpu"))
+
+    assert digest(1) == digest(1) != digest(2)
+
+
+def test_returns_are_scaled_by_the_budget_where_no_episode_ends_within_it():
+    table = [
+        {"state": "on", "action": action, "next_state": "on", "probability": 1, "reward": reward}
+        for action, reward in (("work", 1), ("rest", 0))
+    ]
+    result = sweep(qt.world(table), metric="return", steps=400)
+    (world,) = result.summary()["worlds"]
+    assert (world["random"], world["best"]) == (pytest.approx(200, abs=1), 400)
+    assert 200 < result.score <= 400
 
 
 def test_a_damaged_part_is_run_again(tmp_path):

@@ -3,7 +3,6 @@
 import csv
 import io
 import math
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,11 +15,10 @@ from qtrail.core.errors import QtrailError
 from qtrail.core.first_seen import FirstSeen
 from qtrail.core.spaces import Space
 from qtrail.core.world import World
+from qtrail.files.tables import as_spreadsheet_text, encoded
 from qtrail.files.writing import check_writable, replacing, to_json
 
 SUFFIXES = (".csv", ".json", ".onnx", ".html")
-_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
-_PLAIN_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -38,8 +36,7 @@ class Export:
         check_export_path(path)
         text = self.csv() if path.suffix.lower() == ".csv" else to_json(self.document()) + "\n"
         with replacing(path) as stream:
-            # Excel takes a CSV file for UTF-8 only if it has a byte-order mark.
-            stream.write(text.encode("utf-8" if text.isascii() else "utf-8-sig"))
+            stream.write(encoded(text))
 
     def document(self) -> dict[str, Any]:
         states, actions = self.world.states, self.world.actions
@@ -89,11 +86,6 @@ def check_export_path(path: Path) -> None:
     if path.suffix.lower() not in SUFFIXES:
         raise QtrailError(f"Cannot export to {path}: the name must end in {', '.join(SUFFIXES)}.")
     check_writable(path)
-
-
-def as_spreadsheet_text(label: str) -> str:
-    """With an apostrophe in front, if a spreadsheet would otherwise run it as a formula."""
-    return f"'{label}" if _FORMULA.match(label) and not _PLAIN_NUMBER.fullmatch(label) else label
 
 
 def _name_if_other(space: Space, index: int, key: str) -> dict[str, str]:

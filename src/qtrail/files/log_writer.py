@@ -11,7 +11,7 @@ from pathlib import Path
 from qtrail.core.arrays import Array
 from qtrail.core.errors import QtrailError
 from qtrail.core.spaces import Space
-from qtrail.files.exports import as_spreadsheet_text
+from qtrail.files.tables import as_spreadsheet_text
 from qtrail.files.writing import replacing
 from qtrail.training.recording import TRANSITION, Log
 

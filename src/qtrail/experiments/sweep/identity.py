@@ -18,6 +18,7 @@ from qtrail.core.agent import Agent
 from qtrail.core.compile import fingerprint, names_in
 from qtrail.core.world import World
 from qtrail.experiments.sweep.study import Arena
+from qtrail.experiments.sweep.users_code import users_code
 from qtrail.files.writing import to_json
 from qtrail.worlds.gym.live import LiveWorld, explained
 
@@ -84,6 +85,8 @@ def _content(world: World) -> str:
                 if len(state := _state(env)) == len(other):
                     state = [x if x == y else "" for x, y in zip(state, other, strict=True)]
                 code = [digest(_source(type(each))) for each in _layers(env)]
+                parts = [part for each in _layers(env) for part in (each, vars(each))]
+                code.append(digest(users_code([world.make, parts])))
                 return digest(world.name, world.options, code, state, *_probe(world, env))
     per_run = {name: table.allocate(1) for name, table in world.layout().items()}
     model = world.model and world.model.fingerprint

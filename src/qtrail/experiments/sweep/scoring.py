@@ -138,18 +138,21 @@ def anchors_of(arena: Arena, metric: str) -> Anchors:
     model = world.model
     if model is not None and metric == "value":
         return Anchors(_random_value(arena, model), optimal_value(model, arena.gamma))
-    played = _random_play(world, arena)
+    # No episode of training outlasts the budget, so neither may those that set its scale.
+    cap = min(world.episode_cap, arena.steps) if metric == "return" else world.episode_cap
+    played = _random_play(world, arena, cap)
     if metric == "success":
         best = (arena.best or 1.0) if model is None else best_success(world)
         return Anchors(float(played["success_rate"][0]), best)
     if model is None:
         return Anchors(float(played["mean_return"][0]), arena.best)
-    at_best = solve_finite(model, 1.0, world.episode_cap)[0].v
+    at_best = solve_finite(model, 1.0, cap)[0].v
     return Anchors(float(played["mean_return"][0]), model.from_start(at_best))
 
 
-def _random_play(world: World, arena: Arena) -> Array:
+def _random_play(world: World, arena: Arena, episode_cap: int) -> Array:
     batch = Batch.start(world, Random(), arena.gamma, [0], EVALUATION_STREAMS)
+    batch.ledger["episode_cap"] = episode_cap
     # A live world may be a robot, so it is asked for no more than one run's steps.
     live = isinstance(world, LiveWorld)
     batch.allow(min(arena.steps, _RANDOM_LIVE_STEPS) if live else _RANDOM_STEPS, None)

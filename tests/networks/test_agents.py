@@ -15,6 +15,8 @@ import qtrail as qt
 from qtrail.agents.approximate.replay import SAMPLE, SLOT, draw_samples
 from qtrail.core.rng import STREAM
 from qtrail.files.model_archive import read_archive, write_archive
+from qtrail.training import driver
+from qtrail.training.batch import Batch
 
 AGENTS = ["neural-q", "dqn", "tile-q"]
 
@@ -211,6 +213,15 @@ def test_a_save_in_between_changes_nothing(agent, tmp_path):
     values = pickle.loads(pickle.dumps(resumed[0])).q_at(seen)
     assert values.any()
     assert np.array_equal(values, whole[1].q_at(seen))
+
+
+def test_slow_steps_do_not_put_off_checkpoints(monkeypatch):
+    monkeypatch.setattr(driver, "CHECKPOINT_SECONDS", 0)
+    world, saved_at = qt.world("gem-field"), []
+    batch = Batch.start(world, qt.agent("dqn"), world.gamma, [0])
+    batch.allow(3000, None)
+    driver.Driver(batch, world, checkpoint=lambda: saved_at.append(batch.ledger["steps"][0])).run()
+    assert 0 < saved_at[0] < 1000
 
 
 def test_a_file_from_another_version_acts_and_a_forged_one_is_refused(tmp_path):

@@ -28,6 +28,8 @@ Progress: TypeAlias = Callable[[float], None]  # Called with the share of the wo
 
 _CHUNK_STEPS = 2**18  # A few milliseconds, so that threads finish together.
 _SHORTEST_TURN = 2**15  # Steps of one run, enough to repay bringing its table into the cache.
+# Checkpoints come between turns, and some agents' steps are very slow. So turns start short.
+_FIRST_TURN, _TURN_GROWTH, _LONG_TURN_SECONDS = 2**9, 8, 0.25
 _SHARES_PER_THREAD = 64
 PROGRESS_SECONDS = 0.1
 CHECKPOINT_SECONDS = 10.0
@@ -166,11 +168,13 @@ class Driver:
         shares = deque((first, min(first + size, runs)) for first in range(0, runs, size))
         rounds = chunk_steps or max(_CHUNK_STEPS // size, _SHORTEST_TURN)
         if not compiling():  # Python gains nothing from threads, and a browser has none.
-            self._work(shares, min(rounds, 1000), self.report)
+            self._work(shares, min(rounds, 1000), min(rounds, 1000), self.report)
             return
+        is_fixed = chunk_steps or self._engine.log is not None  # A log's order must not vary.
+        turns = rounds if is_fixed else _FIRST_TURN, rounds
         # Even one worker gets its own thread, which leaves this one free to hear Ctrl-C.
         with ThreadPoolExecutor(self._threads) as pool:
-            workers = [pool.submit(self._work, shares, rounds) for _ in range(self._threads)]
+            workers = [pool.submit(self._work, shares, *turns) for _ in range(self._threads)]
             try:
                 while wait(workers, PROGRESS_SECONDS).not_done:
                     self.report()
@@ -184,11 +188,13 @@ class Driver:
         self,
         shares: deque[tuple[int, int]],
         rounds: int,
+        most_rounds: int,
         after_turn: Callable[[], None] | None = None,
     ) -> None:
         status = self.batch.ledger["status"]
         started = _thread_time()
         while (share := _take(shares)) and not self._stop[0]:
+            turn_started = time.perf_counter()
             try:
                 self._call(*share, rounds)
             except BaseException:
@@ -199,6 +205,8 @@ class Driver:
                 self.halt()
             elif RUNNING in statuses:
                 shares.append(share)
+            if time.perf_counter() - turn_started < _LONG_TURN_SECONDS:
+                rounds = min(_TURN_GROWTH * rounds, most_rounds)
             if after_turn:
                 after_turn()
             if self.must_pause:

@@ -61,6 +61,14 @@ def test_a_robot_that_is_slow_to_brake_still_ends_each_motion_in_place(tmp_path,
     np.testing.assert_allclose(corners, [[1.5, 1], [1.5, 1.5], [1, 1.5], [1, 1]], atol=0.1)
 
 
+def test_a_slow_motion_is_never_taken_for_a_collision(tmp_path):
+    env = qt.world(write_room(tmp_path, robot={"vel_min": [0, -0.5], "vel_max": [1, 6]})).make()
+    env.reset()
+    assert [env.step(turn)[4]["collided"] for turn in (1, 2)] == [False, False]
+    with pytest.raises(qt.QtrailError, match=r"max_speed can be at most 0\.22"):
+        qt.world("robot-room", max_speed=2)
+
+
 def test_a_moving_obstacle_moves(tmp_path):
     leaving = DISC | {"kinematics": {"name": "omni"}, "behavior": {"name": "dash"}, "goal": [4, 3]}
     assert drive_east(qt.world(write_room(tmp_path, obstacle=[leaving])))[1]
@@ -92,6 +100,7 @@ def test_random_obstacles_lie_alike_in_every_run(tmp_path):
         ({"robot": {"goal": [60, 1]}}, "goal .* outside the area"),
         ({"robot": {"goal": [1.1, 1]}}, "starts at its goal"),
         ({"robot": {"vel_max": [0, 1]}}, "vel_max"),
+        ({"robot": {"vel_min": [0, 0]}}, "vel_min"),
         ({"robot": {"sensors": [{"name": "lidar2d", "number": 10**9}]}}, "4,096 beams"),
         ({"robot": {"shape": {"name": "blob"}}}, "blob"),
         ({"obstacle": [DISC | {"number": 10**9}]}, "1,000 obstacles"),

@@ -106,7 +106,13 @@ class RobotRoom(_RobotSettings):
         survey = SimulatedRobot(room)
         if survey.remarks:
             warn(f"ir-sim says of {room.name}: {survey.remarks}")
-        course = self._course(survey.course())
+        course = self._course(own := survey.course())
+        for name in ("max_speed", "max_turn_rate"):  # Or its motions would seem to be stuck.
+            if getattr(course, name) > (most := getattr(own, name)):
+                raise QtrailError(
+                    f"{name} can be at most {most:g}, the limit of the robot in {room.name}. A "
+                    "faster one needs a room file with its own vel_max and vel_min."
+                )
         if trouble := course.trouble(survey.reset(0)):
             raise QtrailError(f"In {room.name}, the robot starts {trouble}.")
 

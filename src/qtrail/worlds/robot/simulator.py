@@ -36,13 +36,17 @@ class SimulatedRobot:
         left, bottom = world.get("offset", (0, 0))[:2]
         area = left, bottom, left + world.get("width", 10), bottom + world.get("height", 10)
         (x, y), goal = body.state[:2, 0].tolist(), np.ravel(body.goal)[:2].astype(float).tolist()
-        limits = self._env.step_time, *np.ravel(body.vel_max)[:2].tolist()
+        (forward, leftward), rightward = np.ravel(body.vel_max)[:2], -np.ravel(body.vel_min)[1]
+        limits = self._env.step_time, forward, np.minimum(leftward, rightward)
         period, max_speed, max_turn_rate = map(float, limits)
         acceleration, turn_acceleration = map(float, np.ravel(body.info.acce)[:2])
         if not (
             np.isfinite(limits).all() and np.min([*limits, acceleration, turn_acceleration]) > 0
         ):
-            raise QtrailError(f"The step_time, vel_max and acce of {self._name} must be above 0.")
+            raise QtrailError(
+                f"The step_time, vel_max and acce of {self._name} must be above 0, and the turn "
+                "rate in its vel_min below 0."
+            )
         return Course(
             area=tuple(round(float(edge), 9) for edge in area),  # type: ignore[arg-type]
             start=(x, y),

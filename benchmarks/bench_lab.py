@@ -22,13 +22,13 @@ from qtrail.lab.site import export_site
 
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
 QUIET = ["--no-proxy-server", "--disable-background-networking", "--disable-component-update"]
-SESSIONS, SECONDS = 30, 4
+SESSIONS, SECONDS = 30, 2
 
 # From the press to the first frame that shows the new count.
 PRESSES = """async () => {
   const steps = () => document.querySelector('[data-figure="Steps"]').textContent;
   const times = [];
-  for (let press = 0; press < 30; press++) {
+  for (let press = 0; press < 25; press++) {
     const [before, started] = [steps(), performance.now()];
     document.getElementById("train").click();
     do await new Promise(requestAnimationFrame); while (steps() === before);
@@ -65,28 +65,32 @@ def spread(milliseconds):
     return f"{statistics.median(milliseconds):.0f}", f"{worst_twentieth:.0f}"
 
 
+def phone(browser):
+    page = browser.new_page(**PHONE)
+    page.set_default_timeout(300_000)
+    return page
+
+
 def ready(page):
     page.wait_for_selector(".stage")
     return f"{page.evaluate('performance.now()') / 1000:.1f}"
 
 
 def in_the_page(browser, name, address):
+    page = phone(browser)  # One for all the worlds, so that the static site starts once.
     for world in ("corridor", "minefield", "frozen-lake&world.size=16"):
-        page = browser.new_page(**PHONE)
-        page.set_default_timeout(120_000)
         page.goto(f"{address}#world={world}")
-        ready(page)
+        page.wait_for_url(f"**#world={world}&agent=*")
         page.wait_for_selector("#compiling", state="hidden")
         presses = page.evaluate(PRESSES)
         frames = page.evaluate(FRAMES, SECONDS)
         steps = page.inner_text('[data-figure="Steps"]')
-        page.close()
         yield name, world.replace("&world.size=", " "), *spread(presses), *spread(frames), steps
+    page.close()
 
 
 def starts(browser, address):
-    page = browser.new_page(**PHONE)
-    page.set_default_timeout(120_000)
+    page = phone(browser)
     page.goto(address)
     yield "First visit, from this machine", ready(page)
     page.get_by_text("ready to work offline").wait_for()
@@ -125,16 +129,16 @@ def crowds(address, server):
 
 def main():
     with TemporaryDirectory() as site, sync_playwright() as playwright:
-        export_site(Path(site))
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
         with (
             serving("qtrail", "lab", "--port", "0", "--no-browser") as (served, server),
             serving("http.server", "0", "--bind", "127.0.0.1", "--directory", site) as (static, _),
         ):
-            race = browser.new_page()  # The server starts by compiling the race. Let it finish.
+            export_site(Path(site))
+            race = phone(browser)  # The server starts by compiling the race. Let it finish.
             race.goto(f"{served}#world=frozen-lake&agent=brain")
-            race.wait_for_selector(".stage", timeout=300_000)
-            race.wait_for_selector("#compiling", state="hidden", timeout=300_000)
+            race.wait_for_selector(".stage")
+            race.wait_for_selector("#compiling", state="hidden")
             race.close()
             print_table("The static site's start", ["", "Ready, s"], starts(browser, static))
             times = ["Train, median ms", "95%", "Frame at full speed, median ms", "95%"]

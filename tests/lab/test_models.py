@@ -166,3 +166,45 @@ def test_a_file_that_cannot_be_opened_says_why_and_changes_nothing(visit, tmp_pa
         reply = page.send("open", model=model)
         assert cause in reply["error"]
         assert reply["parts"] == {}
+
+
+def test_values_from_a_higher_gamma_are_no_divergence_after_opening(visit):
+    page = visit("world=six-rooms&gamma=0.95&agent.alpha=0.5&agent.epsilon=1")
+    page.ask("advance", steps=1000)
+    page.set({"gamma": "0.2"})
+    page.ask("open", model=page.ask("download"))
+    page.set({"gamma": "0.3"})
+    page.ask("advance", steps=50)
+
+
+@pytest.mark.parametrize("link", ["world=minefield&lesson=minefield", "world=six-rooms&agent=dqn"])
+def test_a_snapshot_brings_back_both_screens(visit, link):
+    first, second = visit(link), visit()
+    first.ask("advance", steps=30)
+    first.ask("init")
+    for tab in ("race", "lab"):
+        first.ask("tab", tab=tab)
+        first.ask("advance", steps=40)
+    second.session = Session()
+    second.ask("hello", link=first.parts["setup"]["link"], kept=first.ask("snapshot"))
+    for tab in ("lab", "race"):
+        for page in (first, second):
+            page.ask("tab", tab=tab)
+            page.ask("advance", steps=40)
+        for part in ("setup", "tables", "curves", "earlier", "connections"):
+            assert first.parts[part] == second.parts[part]
+
+
+def test_a_snapshot_gives_way_to_another_link_and_a_broken_one_to_a_new_start(visit):
+    page = visit("world=cliff")
+    page.ask("advance", steps=10)
+    kept = page.ask("snapshot")
+    for link, text in (
+        ("world=windy", kept),
+        ("world=windy", kept.replace('"cliff"', '"windy"')),
+        ("world=cliff", '{"lab": {}}'),
+        ("world=cliff", "]"),
+    ):
+        page.session = Session()
+        page.ask("hello", link=link, kept=text)
+        assert (page.parts["scenes"][0]["name"], page.figures["steps"]) == (link[6:], 0)

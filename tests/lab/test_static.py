@@ -19,6 +19,12 @@ from qtrail.lab.site import export_site
 from qtrail.results.player import write_player
 
 PATH = "class/lab"
+KEPT_AGAIN = """async () => {
+  sessionStorage.clear();
+  for (let tries = 0; tries < 600 && !sessionStorage.length; tries++) {
+    await new Promise((resolve) => setTimeout(resolve, 100));
+  }
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +57,9 @@ def test_offline_the_site_reloads_and_trains_as_the_compiled_engine_does(host, s
     page.context.set_offline(True)
     page.reload()
     train(page, 12)
+    page.evaluate(KEPT_AGAIN)
+    page.reload()
+    expect(page.locator('[data-figure="Steps"]')).to_have_text("1,200")
     expect(page.locator('[data-figure="Mean return"]')).to_have_text("2.5")
     with page.expect_download() as download:
         page.get_by_role("button", name="Download").tap()

@@ -8,10 +8,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
+
 from qtrail.core.errors import QtrailError
+from qtrail.core.matching import require_same_inputs
 from qtrail.core.world import World
 from qtrail.files.model_archive import is_model_file, read_archive, reading
-from qtrail.files.model_runs import Retired
 from qtrail.lab import limits
 from qtrail.lab.desk import Desk, IsCompiled
 from qtrail.lab.pupil import Pupil
@@ -20,6 +22,7 @@ from qtrail.results import saving
 from qtrail.results.policy import Policy
 from qtrail.results.runs import Runs
 from qtrail.results.trained import Trained
+from qtrail.training.batch import Batch
 from qtrail.worlds.catalog import WORLDS
 
 _MOST_HEADER_BYTES = 2**20
@@ -34,24 +37,42 @@ def encoded(policy: Policy) -> str:
 
 
 def opened(text: str, is_compiled: IsCompiled) -> Desk:
-    """A desk with the model at it. It goes on learning if the lab has its agent."""
-    policy = _decoded(text)
+    """A desk with the model at it, and the setup that would make it."""
+    policy = decoded(text)
     values = _world_values(policy.world) | {"gamma": str(policy.gamma)}
-    setup, batch = Setup.of(values), None
+    setup = Setup.of(values)
     if isinstance(policy, Trained):
         run = policy.run
         with suppress(QtrailError):  # Its agent is unknown here, or beyond the lab's limits.
             setup = Setup.of(values | values_of("agent", run.agent) | {"seed": str(run.seeds[0])})
-            batch = run.batch
-    desk = Desk(setup, is_compiled, None if "world" in values else policy.world)
-    if batch and not isinstance(batch.agent, Retired):
-        desk.pupils = [Pupil(desk.world, batch)]
-    else:
-        desk.guest = policy
+    return seated([policy], setup, is_compiled)
+
+
+def seated(policies: list[Policy], setup: Setup, is_compiled: IsCompiled) -> Desk:
+    """Each goes on learning if it is a run of the setup's agent. If not, it only plays."""
+    desk = Desk(setup, is_compiled, None if setup.world else policies[0].world)
+    for at, (policy, agent) in enumerate(zip(policies, setup.agents, strict=True)):
+        if isinstance(policy, Trained) and policy.agent == agent:
+            desk.pupils[at] = Pupil(desk.world, _batch_for(desk.world, policy), setup.episodes[at])
+        else:
+            desk.guest = policy
     return desk
 
 
-def _decoded(text: str) -> Policy:
+def _batch_for(world: World, policy: Trained) -> Batch:
+    """The policy's run, once it is sure to fit a world that was built apart from it."""
+    batch = policy.run.batch
+    if batch.task[:2] != (world.states.size, world.actions.size) or not batch.holds_state_of(world):
+        raise QtrailError(f"That model was not made in this {world.name}.")
+    if batch.agent.reads_numbers:
+        require_same_inputs(batch.task.reader, world)
+    else:  # Values learned before gamma was lowered must not be taken for divergence.
+        largest = float(np.abs(policy.q[np.isfinite(policy.q)]).max(initial=0))
+        batch.task = batch.task._replace(value_limit=max(batch.task.value_limit, 2 * largest))
+    return batch
+
+
+def decoded(text: str) -> Policy:
     try:
         content = base64.b64decode(text, validate=True)
     except (binascii.Error, ValueError):

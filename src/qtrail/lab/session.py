@@ -8,6 +8,7 @@ requests, so a page that goes away costs no work.
 import json
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from qtrail.core.errors import QtrailError, unknown_name
@@ -20,6 +21,7 @@ from qtrail.lab.desk import Desk, IsCompiled
 from qtrail.lab.lessons import CORRIDOR, RACE
 from qtrail.lab.pupil import trial_episode
 from qtrail.lab.setup import Setup, from_link
+from qtrail.lab.snapshots import restored, snapshot
 from qtrail.lab.updates import explained_step
 from qtrail.results.playback import staged
 from qtrail.views.scene import film, scene
@@ -53,6 +55,7 @@ class Session:
             "forget": lambda request: self.desk.earlier.clear(),
             "download": self._download,
             "open": self._open,
+            "snapshot": self._snapshot,
             "look": lambda request: None,
         }
 
@@ -99,12 +102,25 @@ class Session:
         """A page has come, or with `resume` come back. It is sent everything."""
         self._sent, self._drawn = {}, []
         link, resumes = _text(request, "link"), bool(request.get("resume"))
+        if not self._desks and (kept := _text(request, "kept")):
+            with suppress(QtrailError, LookupError, TypeError, ValueError):  # Another version's.
+                self._restore(_parsed(kept))
         if not self._desks:
             self._follow_link(request)
             return "The lab had lost this session, so learning starts again." if resumes else None
         if not resumes and link not in ("", self.desk.setup.link):  # Else the page was reloaded.
             self._follow_link(request)
         return None
+
+    def _snapshot(self, request: dict[str, Any]) -> str:
+        """What `hello` takes as `kept`. The tab on show comes last."""
+        tabs = sorted(self._desks, key=self._tab.__eq__)
+        return to_json({tab: snapshot(self._desks[tab]) for tab in tabs})
+
+    def _restore(self, kept: dict[str, Any]) -> None:
+        for tab in (each for each in kept if each in _FIRST_LINKS):
+            self._desks[tab] = restored(kept[tab], self._is_compiled)
+            self._tab = tab
 
     def _follow_link(self, request: dict[str, Any]) -> None:
         try:

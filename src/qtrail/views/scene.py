@@ -25,6 +25,10 @@ def packed(numbers: ArrayLike) -> str:
     return base64.b64encode(np.asarray(numbers, "<f8").tobytes()).decode()
 
 
+def unpacked(text: str) -> Floats:
+    return np.frombuffer(base64.b64decode(text), "<f8")
+
+
 def scene(world: World) -> dict[str, Any]:
     model, board, states = world.model, world.board, world.states
     is_small = states.size <= MOST_NODES

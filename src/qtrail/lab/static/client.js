@@ -6,7 +6,9 @@ import { pause } from "./dom.js";
 import { SocketLine, WorkerLine } from "./lines.js";
 
 export const IS_STATIC_SITE = document.querySelector("link[rel=manifest]") !== null;
+const SNAPSHOT = `qtrail-snapshot ${location.pathname}`;
 const SLOW = 700;
+const RESTING = 1200; // Milliseconds without a change, after which the static site keeps its work.
 const WAITS = IS_STATIC_SITE
   ? ["Starting Python on this device. The first visit downloads about 18 MB…", "Working…"]
   : ["Starting. The first time, the solver compiles for some seconds…", "Working. Something new may be compiling…"];
@@ -16,6 +18,7 @@ export class Client {
   #queue = Promise.resolve();
   #open = false;
   #greeted = false;
+  #keeping = 0;
 
   /** @param {(reply: Reply) => void} onReply @param {(status: string) => void} onStatus */
   constructor(onReply, onStatus) {
@@ -36,10 +39,25 @@ export class Client {
       this.#open = reply !== null;
       await this.#connect();
       if (reply) this.onReply(reply);
+      if (IS_STATIC_SITE && Object.keys(reply?.parts ?? {}).length) {
+        clearTimeout(this.#keeping);
+        this.#keeping = setTimeout(() => this.#keep(), RESTING);
+      }
       return reply;
     });
     this.#queue = asked.catch(reportError);
     return asked;
+  }
+
+  /** A phone reloads a page that was left for a while, and the worker's memory goes with it. */
+  async #keep() {
+    const snapshot = (await this.ask({ op: "snapshot" }))?.result;
+    sessionStorage.removeItem(SNAPSHOT);
+    try {
+      if (snapshot) sessionStorage.setItem(SNAPSHOT, snapshot);
+    } catch {
+      // It is larger than the browser allows, and can still be downloaded.
+    }
   }
 
   async #connect() {
@@ -47,7 +65,8 @@ export class Client {
       let reply;
       try {
         await this.line.open();
-        reply = await this.#exchange({ op: "hello", link: location.hash.slice(1), resume: this.#greeted });
+        const kept = sessionStorage.getItem(SNAPSHOT) ?? "";
+        reply = await this.#exchange({ op: "hello", link: location.hash.slice(1), resume: this.#greeted, kept });
       } catch (failure) {
         this.onStatus(/** @type {Error} */ (failure).message);
         await pause(wait);

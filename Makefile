@@ -40,5 +40,5 @@ clean:
 # The peers get an environment of their own, since the package depends on none of them.
 .venv-bench/.installed: pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
-	$(BENCH)/pip install -q -e . -r benchmarks/requirements.txt
+	$(BENCH)/pip install -q -e '.[onnx,robot]' -r benchmarks/requirements.txt
 	touch $@

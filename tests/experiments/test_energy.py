@@ -232,7 +232,7 @@ def test_repeats_leave_the_runs_the_model_and_the_log_alone(machine, training_ta
     out, log = tmp_path / "model.qtrail", tmp_path / "steps.csv"
     runs = qt.train("corridor", earlier, steps=200, energy="counters", out=out, log=log)
     assert runs.energy.repeats >= 5
-    assert "Idle power is 12 W" in " ".join(str(runs).split())
+    assert "Idle power 12 W" in " ".join(str(runs).split())
     np.testing.assert_array_equal(runs.q, qt.train("corridor", steps=300, threads=1).q)
     np.testing.assert_array_equal(qt.load(out).q, runs.q[0])
     assert len(log.read_text().splitlines()) == 201

@@ -184,6 +184,7 @@ def test_a_fit_in_a_world_shows_its_advice_and_chance_only_where_it_has_none(tmp
     policy = qt.fit(log, world="frozen-lake")
     qt.report(policy, tmp_path / "a.html", figures="svg")
     assert (tmp_path / "a-files" / "policy-q-table.csv").read_text().split()[-1].endswith(",right")
+    assert "Estimated value0" in text_of((tmp_path / "a.html").read_text("utf-8"))
     assert [len(arrows.U) for arrows in policy.plot_policy().collections[2:]] == [1]
     plt.close("all")
 

@@ -1,6 +1,6 @@
 """The tables of a policy, of runs and of a comparison."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,29 +8,31 @@ import numpy as np
 from qtrail.core.arrays import Array, Floats
 from qtrail.core.world import World
 from qtrail.views.board import played, reachable, sure_actions
-from qtrail.views.tables import IDLE_COLUMNS, Cell, Column, Table, label, settings_text
+from qtrail.views.tables import Cell, Column, Table, label, settings_text
 from qtrail.views.terminal import ROWS
 
 _MOST_STATES, _MOST_ACTIONS, _MOST_RUNS = 500, 20, 200
 _IN_THE_TITLE = ("world", "name")
-_SHARED = (*_IN_THE_TITLE, "gamma", "seeds", "optimum", "best_success_rate")
+SHARED = (*_IN_THE_TITLE, "gamma", "seeds", "optimum", "best_success_rate")
+ESTIMATED = ("power_watts", "energy_joules")  # Unless a meter gave them.
 # The terminal indents these under the row that they belong to.
 _TITLES = {
     "success_rate_median": "Median success rate",
     "episodes_to_target": "Episodes to target",
     "seconds_to_target": "Time to target",
+    "energy_above_idle_joules": "Energy above idle",
 }
 
 
 def _columns(rows: Sequence[Mapping[str, Any]], left_out: Sequence[str]) -> list[Column]:
     keys = (key for key in ROWS if any(row.get(key) is not None for row in rows))
     estimated = any(row.get("energy_source") == "estimate" for row in rows)
-    marks = dict.fromkeys(("power_watts", "energy_joules"), " (est.)" * estimated)
+    marks = dict.fromkeys(ESTIMATED, " (est.)" * estimated)
     return [
         Column(key, _TITLES.get(key, ROWS[key].label.strip()) + marks.get(key, ""), ROWS[key].form)
         for key in keys
         if key not in left_out
-    ] + [each for each in IDLE_COLUMNS if any(row.get(each.key) is not None for row in rows)]
+    ]
 
 
 def figures_table(summary: Mapping[str, Any]) -> Table:
@@ -47,24 +49,23 @@ def comparison_table(summary: Mapping[str, Any]) -> Table:
     rows = [each | {"agent": each["label"]} for each in (*summary["agents"], *summary["ablations"])]
     quoted = (each for each in summary["agents"] if "published" in each)
     rows += [each["published"] | {"agent": f"{each['label']}, as published"} for each in quoted]
-    columns = [label("agent", "Agent"), *_columns(rows, _SHARED)]
-    caption = "Means over seeds, with 95% intervals. Times are one run's, without compilation."
-    if any(row.get("target_share") is not None for row in rows):
-        caption += (
-            f" The target is {summary['target']:.0%} success over the latest "
-            f"{summary['target_window']} episodes; a seed that never got there counts with its "
-            "whole budget. Learning speed is success fraction / minutes, and performance is "
-            "success % / episodes."
-        )
+    columns = [label("agent", "Agent"), *_columns(rows, SHARED)]
     columns.append(label("settings", "Settings", settings_text))
-    return Table(
-        "metrics",
-        "Metrics",
-        columns,
-        rows,
-        f"{caption} {summary['energy_assumption']}",
-        across=True,
-    )
+    legend = comparison_legend(summary, "a seed that never got there counts with its whole budget")
+    return Table("metrics", "Metrics", columns, rows, " ".join(legend), across=True)
+
+
+def comparison_legend(summary: Mapping[str, Any], on_missing_the_target: str) -> Iterator[str]:
+    yield "Means over seeds, with 95% intervals. Times are one run's, without compilation."
+    if summary["device"] != "cpu":
+        yield "On a GPU, a run's time is the whole batch's divided by the seeds."
+    if any(agent["target_share"] is not None for agent in summary["agents"]):
+        yield (
+            f"The target is {summary['target']:.0%} success over the latest "
+            f"{summary['target_window']} episodes; {on_missing_the_target}."
+        )
+        yield "Learning speed is success fraction / minutes. Performance is success % / episodes."
+    yield summary["energy_assumption"]
 
 
 def runs_table(figures: Mapping[str, Array | None]) -> Table:

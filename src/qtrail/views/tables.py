@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from qtrail.views.terminal import ROWS, energy, number
+from qtrail.views.terminal import energy, number, power
 
 
 def span(ends: Sequence[float], form: Callable[[Any], str] = number) -> str:
@@ -19,13 +19,9 @@ def settings_text(settings: Mapping[str, Any]) -> str:
 def value_text(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.12g}"
-    return (
-        "default"
-        if value is None
-        else str(value).lower()
-        if isinstance(value, bool)
-        else str(value)
-    )
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "default" if value is None else str(value)
 
 
 class Column(NamedTuple):
@@ -43,7 +39,7 @@ def label(key: str, title: str, form: Callable[[Any], str] = str) -> Column:
 # Shown apart, where a meter gave them.
 IDLE_COLUMNS = (
     Column("energy_above_idle_joules", "Energy above idle", energy),
-    Column("idle_watts", "Idle power", ROWS["power_watts"].form),
+    Column("idle_watts", "Idle power", power),
 )
 
 

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from rich import box
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
@@ -34,6 +35,10 @@ def energy(joules: float) -> str:
     return _in_unit(joules, {"kJ": 1e3, "J": 1, "mJ": 1e-3, "µJ": 1e-6})
 
 
+def power(watts: float) -> str:
+    return f"{number(watts, 3)} W"
+
+
 def _in_unit(amount: float, units: dict[str, float]) -> str:
     unit = next((name for name, size in units.items() if amount >= size), list(units)[-1])
     return f"{number(amount / units[unit], 3)} {unit}"
@@ -59,6 +64,8 @@ ROWS = {
     "best_success_rate": Row("Best possible success", percent),
     "collisions": Row("Collisions"),
     "mean_return": Row("Mean return"),
+    "estimate": Row("Estimated value", lambda value: number(value, 6)),
+    "estimate_uncertainty": Row("Its standard error", lambda value: number(value, 2)),
     "value": Row("Exact value of policy", lambda value: number(value, 6)),
     "optimum": Row("Optimum", lambda value: number(value, 6)),
     "gap": Row("Gap to optimum"),
@@ -69,8 +76,10 @@ ROWS = {
     "seconds_to_target": Row("  time to it", duration),
     "learning_speed": Row("Learning speed", lambda value: number(value, 3)),
     "performance": Row("Performance"),
-    "power_watts": Row("Power", lambda watts: f"{number(watts, 3)} W"),
+    "power_watts": Row("Power", power),
     "energy_joules": Row("Energy a run", energy),
+    "energy_above_idle_joules": Row("  above idle", energy),
+    "idle_watts": Row("Idle power", power),
 }
 
 
@@ -98,6 +107,13 @@ def figures(summary: Mapping[str, Any]) -> RenderableType:
     has_intervals = any(value for key, value in summary.items() if key.endswith("_interval"))
     legend = Text("Means over seeds, with 95% intervals.", "dim") if has_intervals else None
     return stack(table, legend, *map(note, summary.get("notes", ())))
+
+
+def ruled_table(*titles: str, tight: bool = True) -> Table:
+    """A table with a rule under its titles and no frame."""
+    return Table(
+        *titles, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=tight
+    )
 
 
 def heading(text: str) -> Text:

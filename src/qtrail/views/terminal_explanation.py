@@ -3,12 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rich import box
 from rich.console import RenderableType
-from rich.table import Table
 from rich.text import Text
 
-from qtrail.views.terminal import heading, number, stack
+from qtrail.views.terminal import heading, number, ruled_table, stack
 
 _COLUMNS = ("Value", "Tries", "Sure", "Leads to", "Chance", "Reward", "Seen", "Permanence")
 _LONGEST_ROUTE = 60
@@ -17,9 +15,7 @@ _LONGEST_ROUTE = 60
 def explanation_view(summary: Mapping[str, Any]) -> RenderableType:
     if not summary["options"]:
         return Text(f"It has never had to choose in {summary['state']}.")
-    table = Table(
-        "Action", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
-    )
+    table = ruled_table("Action")
     for title in _COLUMNS:
         table.add_column(title, justify="left" if title == "Leads to" else "right", overflow="fold")
     for option in summary["options"]:

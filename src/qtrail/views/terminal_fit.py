@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from qtrail.core.arrays import Floats, Ints
 from qtrail.core.world import World
-from qtrail.views.terminal import note, number, stack
+from qtrail.views.terminal import note, number, ruled_table, stack
 
 _MOST_ROWS = 64
 _LEGEND = (
@@ -42,7 +41,7 @@ def fit_view(
     for label, text in lines.items():
         figures.add_row(Text(label, "bold"), Text(text))
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table = ruled_table(tight=False)
     for name in ("State", "Advice", "Value", "Uncertainty", "Visits"):
         words = name in ("State", "Advice")
         table.add_column(name, justify="left" if words else "right", overflow="fold")

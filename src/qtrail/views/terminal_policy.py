@@ -1,17 +1,15 @@
 """Q-tables and maps in the terminal."""
 
 import numpy as np
-from rich import box
 from rich.columns import Columns
 from rich.console import Group, RenderableType
-from rich.table import Table
 from rich.text import Text
 
 from qtrail.core.arrays import Array, Floats, Ints
 from qtrail.core.board import Board
 from qtrail.core.world import World
 from qtrail.views.board import glyphs, layers_to_show, played, reachable, sure_actions
-from qtrail.views.terminal import number, stack
+from qtrail.views.terminal import number, ruled_table, stack
 
 _MOST_ROWS = 64
 _MOST_COLUMNS = 10
@@ -45,7 +43,7 @@ def policy_view(world: World, q: Floats, behaviour: Array) -> RenderableType:
 
 
 def _q_table(world: World, q: Floats, behaviour: Array, states: Ints) -> RenderableType:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table = ruled_table()
     wide = q.shape[1] > _MOST_COLUMNS
     table.add_column("State", overflow="fold")
     for name in ["Value"] if wide else map(world.actions.name, range(q.shape[1])):

@@ -3,18 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from qtrail.views.terminal import heading, number, stack
+from qtrail.views.terminal import heading, number, ruled_table, stack
 
 _RECOMPUTED = "* Only recomputed: worked out separately from the task's definition."
 
 
 def reproduction_view(summary: Mapping[str, Any]) -> RenderableType:
-    table = Table("", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table = ruled_table("", tight=False)
     findings = summary["findings"]
     has_intervals = any(finding["interval"] for finding in findings)
     for column in ("Published", "Ours", "95% interval" * has_intervals):

@@ -3,15 +3,13 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-import rich.table
-from rich import box
-from rich.console import Group, RenderableType
+from rich.console import Group, JustifyMethod, RenderableType
 from rich.text import Text
 
 from qtrail.views import sweep_tables as tables
 from qtrail.views.sweep_tables import Summary
 from qtrail.views.tables import IDLE_COLUMNS, Table, settings_text
-from qtrail.views.terminal import heading, note, number, stack
+from qtrail.views.terminal import heading, note, number, ruled_table, stack
 
 _MOST_TRIALS = 10
 _MOST_PAIRS = 10
@@ -60,11 +58,9 @@ def _parts(summary: Summary) -> Iterator[RenderableType]:
 
 def _view(table: Table, left_out: Collection[str] = ()) -> RenderableType:
     table = replace(table, columns=[each for each in table.columns if each.key not in left_out])
-    view = rich.table.Table(
-        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
-    )
+    view = ruled_table()
     for column in table.columns:
-        justify: rich.console.JustifyMethod = "right" if column.numeric else "left"
+        justify: JustifyMethod = "right" if column.numeric else "left"
         title = column.title.replace(" (", "\n(").replace(" of runs", "\nof runs")
         view.add_column(title, justify=justify, overflow="fold", no_wrap=column.numeric)
     for row in table.rows:

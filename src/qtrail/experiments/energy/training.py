@@ -46,6 +46,5 @@ class MeteredRuns(Runs):
 
     def summary(self) -> dict[str, Any]:
         summary, energy = super().summary(), self.energy
-        idle = [] if energy.idle_watts is None else [f"Idle power is {energy.idle_watts:.3g} W."]
-        summary["notes"] += [" ".join([energy.basis, *idle]), *energy.notes]
+        summary["notes"] += [energy.basis, *energy.notes]
         return summary | energy.figures(len(self)) | {"energy_assumption": energy.basis}

@@ -1,5 +1,6 @@
 """What the three approximating agents learn, and how they fail."""
 
+import json
 import pickle
 from dataclasses import replace
 from pathlib import Path
@@ -160,6 +161,14 @@ def test_a_late_divergence_keeps_what_was_learned(agent):
     with pytest.raises(qt.TrainingError, match=r"step 10,0.* beyond any possible return") as error:
         qt.train("six-rooms", sound, steps=1000)
     assert error.value.runs.q.max() == pytest.approx(500, 0.2)
+
+
+def test_a_comparison_keeps_the_agents_that_finished_before_one_diverged(capsys):
+    agents = "tile-q,neural-q:optimiser=sgd:alpha=1"
+    assert command("compare", "gem-field", "--agents", agents, "--steps", 500, "--json") == 2
+    printed = json.loads(capsys.readouterr().out)
+    assert [each["name"] for each in printed["agents"]] == ["tile-q"]
+    assert "beyond any possible return" in printed["error"]
 
 
 def test_a_bad_observation_stops_training_at_its_step():

@@ -4,8 +4,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from qtrail.api.loading import loaded
 from qtrail.core.errors import QtrailError
 from qtrail.files.exports import Export, check_export_path
@@ -13,6 +11,7 @@ from qtrail.files.onnx.policies import function_model, table_model
 from qtrail.files.writing import replacing
 from qtrail.results.policy import Policy
 from qtrail.results.runs import Runs
+from qtrail.views.board import sure_actions
 
 
 def export(policy: Any, path: str | PathLike[str]) -> None:
@@ -66,7 +65,5 @@ def exported(given: Any) -> Export:
     details = {"gamma": policy.gamma, "notes": policy.world.notes}
     if horizon := getattr(policy, "horizon", None):
         details["horizon"] = horizon
-    actions = policy.policy
-    if policy.chances is not None:
-        actions = np.where(policy.chances.max(axis=1) == 1, actions, -1)
+    actions = sure_actions(policy.behaviour)
     return Export(policy.world, details, actions, policy.v, policy.q, policy.evidence)

@@ -1,12 +1,15 @@
 """qtrail compare"""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
 from qtrail.cli import hardware
 from qtrail.cli import options as flag
-from qtrail.core.errors import unknown_name
+from qtrail.core.errors import TrainingError, unknown_name
 
 
 def compare(
@@ -54,7 +57,7 @@ def compare(
     from qtrail.cli.reporting import reporter
 
     write = reporter(context, report, figures, csv)
-    with common.working(report, csv, plot=plot):
+    with _showing_what_finished(as_json), common.working(report, csv, plot=plot):
         comparison = api.compare(
             common.make_world(world or "frozen-lake", options) if world or options else None,
             _agents(agents, settings or []) if settings else agents,
@@ -74,6 +77,19 @@ def compare(
     write(comparison)
     common.draw(comparison.plot, plot)
     common.exit_if(comparison.interrupted)
+
+
+@contextmanager
+def _showing_what_finished(as_json: bool) -> Iterator[None]:
+    """One agent's failure must not cost the others their results."""
+    from qtrail.cli import common
+
+    try:
+        yield
+    except TrainingError as error:
+        if error.comparison is not None:
+            common.report(error.comparison, as_json, more=partial(dict, error=str(error)))
+        raise
 
 
 def _agents(names: str | None, settings: list[str]) -> list[Any]:

@@ -13,6 +13,8 @@ class QtrailError(Exception):
 class TrainingError(QtrailError):
     """Training had to stop. `runs` holds everything learned before the bad step."""
 
+    comparison: Any = None  # From `compare`: the agents that had finished, if any.
+
     def __init__(self, message: str, runs: Any = None) -> None:
         super().__init__(message)
         self.runs = runs

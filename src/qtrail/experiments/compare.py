@@ -182,11 +182,16 @@ def run_comparison(
         check_device(terms.device, terms.world, entry.agent)
     meter = open_meter(terms.energy, terms.watts, terms.device, progress)
     contestants: list[Contestant] = []
+    comparison = Comparison(terms, contestants, show_tables=terms.world.states.size <= 16)
     for label, entry in field_of.items():
-        contestants.append(_train(terms, label, entry, meter, progress))
+        try:
+            contestants.append(_train(terms, label, entry, meter, progress))
+        except TrainingError as error:
+            error.comparison = comparison if contestants else None
+            raise
         if contestants[-1].runs.interrupted:
             break
-    return Comparison(terms, contestants, show_tables=terms.world.states.size <= 16)
+    return comparison
 
 
 def _train(terms: Terms, label: str, entry: Entry, meter: Meter, progress: bool) -> Contestant:

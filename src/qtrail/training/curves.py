@@ -32,7 +32,10 @@ def learning_curve(
     points = check_count("points", points)
     shortest = int(ledger["episodes"].min())
     if shortest == 0:
-        raise QtrailError("There is no curve until every run has finished an episode.")
+        raise QtrailError(
+            "There is no curve until every run has finished an episode. Give more steps, or the "
+            "world's option step_limit."
+        )
     if axis == "episodes":
         # Whole strides, so that every point but the last is a mark and not an interpolation.
         stride = int(ledger["stride"].max())

@@ -12,7 +12,7 @@ import qtrail as qt
 
 ROOT = Path(__file__).parents[2]
 MARKUP = "<img src=x onerror=document.title=1>"
-ENERGY = "Energy, estimated"
+ENERGY = "Energy (est.)"
 both_screens = pytest.mark.parametrize("screen", ["phone", "desktop"])
 
 SMALL_TARGETS = """() => [...document.querySelectorAll("button, select, input, summary")]
@@ -201,6 +201,7 @@ def test_a_model_comes_back_and_labels_and_links_stay_text(visit_page, tmp_path)
     qt.solve(table).save(model := tmp_path / "model.qtrail")
     page.locator("#file").set_input_files(model)
     expect(page.locator(".sheet th")).to_contain_text(["state", MARKUP, MARKUP])
+    expect(page.get_by_role("button", name="Copy link")).to_be_disabled()
     press(page, "Animate")
     expect(page.locator("figcaption")).to_contain_text("Ended after 1 step")
     expect(page.locator("img")).to_have_count(0)

@@ -139,6 +139,24 @@ def test_a_pages_labels_stay_text(open_page, tmp_path):
     expect(page.locator("img, b")).to_have_count(0)
 
 
+OVERLAPS = """() => {
+  const labels = [...document.querySelectorAll(".door .worth:not(.exact)")];
+  const boxes = labels.map((label) => label.getBoundingClientRect());
+  const meet = (a, b) =>
+    a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+  return [boxes.length > 2, boxes.some((one) => boxes.some((it) => one !== it && meet(one, it)))];
+}"""
+
+
+@pytest.mark.parametrize("world", ["max-bias", "six-rooms", "tests/data/maintenance.csv"])
+def test_a_graphs_values_keep_clear_of_each_other(open_page, tmp_path, world):
+    write_player(qt.solve(world, gamma=0.95), path := tmp_path / "policy.html")
+    page = open_page(path.as_uri())
+    expect(page.locator(".graph")).to_be_visible()
+    assert page.evaluate(OVERLAPS) == [True, False]
+    assert "e+" not in page.inner_text("main")
+
+
 def test_a_policy_without_its_world_gets_no_page(tmp_path):
     with pytest.raises(qt.QtrailError, match="qtrail play"):
         write_player(qt.fit("tests/data/deliveries-log.csv", gamma=0.9), tmp_path / "policy.html")

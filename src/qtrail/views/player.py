@@ -50,7 +50,7 @@ def write_page(takes: Sequence[Take], path: Path) -> None:
 
 def _summary(episodes: list[Episode]) -> str:
     mean = fmean(episode.total_return for episode in episodes)
-    text = f"{len(episodes)} episodes, recorded by qtrail. Their mean return is {mean:.4g}"
+    text = f"{len(episodes)} episodes, recorded by qtrail. Their mean return is {mean:,.6g}"
     if episodes[0].succeeded is None:
         return f"{text}."
     return f"{text}, and {sum(bool(episode.succeeded) for episode in episodes)} succeed."

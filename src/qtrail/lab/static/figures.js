@@ -55,7 +55,7 @@ function showMetrics(parts) {
     ["Performance", (each) => number(each.performance)],
     ["Training time", (each) => measured(each.seconds ?? 0, "s")],
     ["Learning speed", (each) => number(each.learning_speed)],
-    ["Energy, estimated", (each) => measured((each.seconds ?? 0) * (each.watts ?? 0), "J")],
+    ["Energy (est.)", (each) => measured((each.seconds ?? 0) * (each.watts ?? 0), "J")],
     ["Mean return", (each) => worth(parts, each)],
   ];
   if (parts.figures.some((each) => each.has_loss)) rows.push(["Loss", (each) => number(each.loss)]);

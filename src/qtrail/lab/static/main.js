@@ -46,6 +46,7 @@ function show({ error, parts: news }) {
     else showLink();
     showLesson(parts);
     offerDownloads(client, parts);
+    set(byId("share"), { disabled: !parts.setup.values.world }); // No link holds a file's own world.
     for (const id of ["train", "step", "run"]) set(byId(id), { disabled: parts.setup.plays_only });
   }
   if (!Object.keys(news).length) return;

@@ -6,15 +6,25 @@ import { heat, preferredOf, rowOf, scaleOf, valueOf } from "./values.js";
 
 const HOP = 215;
 const RADIUS = 42;
+const LABEL_ROOM = 56;
 
 /** @param {number[]} from @param {number} angle @param {number} length */
 function toward([x, y], angle, length) {
   return [x + length * Math.cos(angle), y + length * Math.sin(angle)];
 }
 
+/** The first choice that is clear of the others or, failing that, the clearest.
+ * @param {number[][]} choices @param {number[][]} others @param {number} enough */
+function clearest(choices, others, enough) {
+  const rooms = choices.map(([x, y]) => Math.min(enough, ...others.map((other) => Math.hypot(other[0] - x, other[1] - y))));
+  return rooms.indexOf(Math.max(...rooms));
+}
+
 /** @implements {Picture} */
 export class GraphPicture {
   robotSize = 0.72;
+  /** @type {number[][]} */
+  #labelPlaces = [];
 
   /** @param {Scene} scene @param {Graph} graph */
   constructor(scene, graph) {
@@ -56,12 +66,18 @@ export class GraphPicture {
     this.element.style.setProperty("--aspect", String(width / height));
   }
 
+  /** On the outer side if there is room, and never on top, where the robot stands. @param {number[]} place */
+  #loopAngle(place) {
+    const angles = [Math.atan2(Math.max(place[1], 0), place[0]), 0, Math.PI, Math.PI / 2, -0.6, Math.PI + 0.6];
+    const others = this.places.filter((other) => other !== place);
+    return angles[clearest(angles.map((angle) => toward(place, angle, HOP)), others, HOP)];
+  }
+
   /** @param {number} from @param {number} to @param {boolean} isLone With no arrow back. */
   #arrow(from, to, isLone) {
     const [start, end] = [this.places[from], this.places[to]];
     const loops = from === to;
-    // A loop goes on the outer side, and never on top, where the robot stands.
-    const angle = loops ? Math.atan2(Math.max(start[1], 0), start[0]) : Math.atan2(end[1] - start[1], end[0] - start[0]);
+    const angle = loops ? this.#loopAngle(start) : Math.atan2(end[1] - start[1], end[0] - start[0]);
     const length = Math.hypot(end[0] - start[0], end[1] - start[1]);
     // A pair of arrows bow apart. A lone one bows outward, where its label has room.
     const facesIn = Math.cos(angle) * (start[1] + end[1]) < Math.sin(angle) * (start[0] + end[0]);
@@ -70,8 +86,11 @@ export class GraphPicture {
     const reach = loops ? 105 : length * 0.42;
     const tip = toward(end, back, RADIUS + 3);
     const points = [toward(start, out, reach), toward(end, back, reach), toward(end, back, RADIUS + 14)];
-    const beside = toward(toward(start, angle, length / 2), angle + side * Math.PI / 2, 54);
-    const [x, y] = loops ? toward(start, angle, 118) : beside;
+    const beside = [0.5, 0.36, 0.64].flatMap((share) =>
+      [54, 34].map((away) => toward(toward(start, angle, length * share), angle + (side * Math.PI) / 2, away)));
+    const spots = loops ? [toward(start, angle, 124)] : beside;
+    const [x, y] = spots[clearest(spots, [...this.#labelPlaces, ...this.places], LABEL_ROOM)];
+    this.#labelPlaces.push([x, y]);
     this.extent.push([x - 30, y - 26], [x + 30, y + 26]);
     const label = svg("text", { x, y, class: "worth" });
     const exact = svg("text", { x, y: y + 11, class: "worth exact" });

@@ -81,8 +81,9 @@ def to_json(data: Any) -> str:
 
 def _plain(data: Any) -> Any:
     if isinstance(data, np.ndarray):
-        undefined = ~np.isfinite(data) if data.dtype.kind == "f" else False
-        return np.ma.masked_array(data, undefined).tolist()
+        if data.dtype.kind == "f" and not (defined := np.isfinite(data)).all():
+            data = np.where(defined, data, np.array(None))
+        return data.tolist()
     if isinstance(data, dict):
         return {key: _plain(value) for key, value in data.items()}
     if isinstance(data, list | tuple):

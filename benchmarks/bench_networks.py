@@ -134,7 +134,10 @@ if __name__ == "__main__":
     print_table(
         "DQN at equal settings, a second on one core",
         ("Job", "Peer", "qtrail", "Peer's", "Ratio"),
-        ((job, peer, f"{a:,.0f}", f"{b:,.0f}", f"{a / b:.1f}") for job, peer, a, b in speed_rows()),
+        (
+            (job, peer, f"{a:,.0f}", f"{b:,.0f}", f"{a / b:.3g}x")
+            for job, peer, a, b in speed_rows()
+        ),
     )
     print_table(
         f"Time to score {SOLVED} on CartPole: qtrail's defaults, and the peer's tuned settings",

@@ -33,7 +33,11 @@ def slow_outputs(sizes, weights, rows):
 
 
 @pytest.mark.parametrize("run", [passes, passes.__wrapped__], ids=["compiled", "numpy"])
-@given(st.lists(st.integers(1, 9), min_size=2, max_size=5), st.integers(1, 5), st.integers(0, 99))
+@given(
+    st.lists(st.integers(1, 9), min_size=2, max_size=5),
+    st.sampled_from([1, 2, 5, 32]),
+    st.integers(0, 99),
+)
 def test_gradients_equal_finite_differences(run, widths, rows, seed):
     sizes, dice = np.array(widths), np.random.default_rng(seed)
     weights = dice.normal(size=layers.weight_count(sizes)).astype(np.float32)

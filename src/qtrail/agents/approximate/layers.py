@@ -11,11 +11,13 @@ import numpy as np
 
 from qtrail.core.arrays import Array, Ints, Record
 from qtrail.core.blas import multiply
-from qtrail.core.compile import each, rule, subroutine, whole
+from qtrail.core.compile import each, rule, subroutine
 from qtrail.core.rng import uniform
 
 LEAK = np.float32(0.1)  # The slope below zero. With less, a neuron that stops firing is lost.
 _ONE = np.float32(1)
+# BLAS is slow on a small transposed matrix. With enough rows, a transposed copy repays its cost.
+_FEWEST_TO_TURN, _MOST_TO_TURN = 24, 64 * 64
 
 
 def weight_count(sizes: Ints) -> int:
@@ -46,8 +48,11 @@ def layer_values(sizes: Ints, work: Array, rows: int, layer: int) -> tuple[Array
 @rule
 def ends(sizes: Ints, work: Array, rows: int) -> tuple[Array, Array]:
     """The network's input rows and its output rows."""
-    first, last = whole(0), len(sizes) - 2
-    return layer_values(sizes, work, rows, first)[0], layer_values(sizes, work, rows, last)[1]
+    end = 0
+    for size in sizes:
+        end += rows * size
+    inputs, outputs = work[: rows * sizes[0]], work[end - rows * sizes[-1] : end]
+    return inputs.reshape(rows, sizes[0]), outputs.reshape(rows, sizes[-1])
 
 
 @subroutine
@@ -83,13 +88,27 @@ def backward(
         below = layer_values(sizes, work, rows, layer)[0]
         of_below, of_above = layer_values(sizes, errors, rows, layer)
         of_matrix, of_biases = layer_weights(sizes, gradient, layer)
+        if layer > 0:
+            _pass_down(of_above, layer_weights(sizes, weights, layer)[0], of_below, of_matrix)
+            for row in range(rows):
+                for i in each(sizes[layer]):
+                    of_below[row, i] *= np.maximum(np.float32(below[row, i] > 0), LEAK)
         multiply(below.T, of_above, of_matrix)
         of_biases[:] = 0
         for row in range(rows):
             for i in each(len(of_biases)):
                 of_biases[i] += of_above[row, i]
-        if layer > 0:
-            multiply(of_above, layer_weights(sizes, weights, layer)[0].T, of_below)
-            for row in range(rows):
-                for i in each(sizes[layer]):
-                    of_below[row, i] *= np.maximum(np.float32(below[row, i] > 0), LEAK)
+
+
+@rule
+def _pass_down(of_above: Array, matrix: Array, of_below: Array, room: Array) -> None:
+    """of_below = of_above @ matrix.T"""
+    inputs, outputs = matrix.shape
+    if len(of_above) < _FEWEST_TO_TURN or matrix.size > _MOST_TO_TURN:
+        multiply(of_above, matrix.T, of_below)
+        return
+    turned = room.reshape(outputs, inputs)
+    for row in range(outputs):
+        for i in each(inputs):
+            turned[row, i] = matrix[i, row]
+    multiply(of_above, turned, of_below)

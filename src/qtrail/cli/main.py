@@ -1,6 +1,5 @@
 """The `qtrail` command. Adding a command is one file and one line here."""
 
-import gc
 import sys
 from typing import Annotated
 
@@ -67,7 +66,6 @@ def _root(
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # Importing and compiling make millions of objects, and little waste.
     # Arrows and accents must not crash a console or a pipe that cannot encode them.
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:

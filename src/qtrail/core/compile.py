@@ -87,6 +87,7 @@ def dispatcher(of_kernel: Any) -> Any:
 def _compile(function: FunctionType) -> Any:
     import numba
 
+    _set_up_numba()
     reached: list[Any] = []
     digest = fingerprint(function, reached)
     for callee in reached:
@@ -105,6 +106,13 @@ def _compile(function: FunctionType) -> Any:
         return numba.njit(named, cache=True, nogil=True, **options)
     except RuntimeError:  # No cache folder is writable.
         return numba.njit(named, nogil=True, **options)
+
+
+@cache
+def _set_up_numba() -> None:
+    from qtrail.core.optimising import lighten
+
+    lighten(RULES)
 
 
 def _register(function: Callable[..., Any]) -> None:

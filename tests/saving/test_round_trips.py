@@ -137,3 +137,11 @@ def test_the_commands_save_resume_evaluate_and_play(tmp_path, capsys):
     assert command_json(capsys, "evaluate", "corridor", "--agent", "optimal")["value"] == 2.5
     assert command("evaluate", path, "--agent", "brain") == 2
     assert command("train", "--resume", path, "--set", "alpha=1") == 2
+
+
+def test_format_2_still_acts_and_resumes():
+    """Made by: train gem-field --agent dqn:hidden=8:replay=100:exam_steps=200 --steps 1000"""
+    saved = qt.load(Path(__file__).with_name("format-2.qtrail"))
+    as_saved = [-6.47304, -4.08875, -4.86347, -5.97039]
+    assert saved.q_at([0] * 24 + [0.5, 0.5, 0.25]) == pytest.approx(as_saved, 1e-4)
+    assert qt.train(saved.world, saved, steps=100).steps.tolist() == [1100]

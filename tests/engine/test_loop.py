@@ -5,6 +5,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numba
 import numpy as np
 import pytest
 from support import run_python, table_world
@@ -178,4 +179,6 @@ def test_the_disk_cache_is_hit_and_never_stale(tmp_path):
     assert result("+", 2) == ["7", "0"]
     assert result("+", 3) == ["8", "0"]
     # This locator finds no folder for a file, as on a machine where none is writable.
+    if not hasattr(numba.config, "CACHE_LOCATOR_CLASSES"):
+        pytest.skip("This Numba is too old to be told that it has no cache.")
     assert result("+", 3, NUMBA_CACHE_LOCATOR_CLASSES="IPythonCacheLocator") == ["8", "0"]

@@ -10,7 +10,7 @@ from qtrail.files.exports import Export, check_export_path
 from qtrail.files.onnx.policies import function_model, table_model
 from qtrail.files.writing import replacing
 from qtrail.results.policy import Policy
-from qtrail.results.runs import Runs
+from qtrail.results.runs import only_run
 from qtrail.views.board import sure_actions
 
 
@@ -37,11 +37,7 @@ def export(policy: Any, path: str | PathLike[str]) -> None:
 
 
 def _one_policy(given: Any) -> Policy:
-    policy = loaded(given)
-    if isinstance(policy, Runs):
-        if len(policy) > 1:
-            raise QtrailError(f"These are {len(policy)} runs. Pick one, as in runs[0].")
-        policy = policy[0]
+    policy = only_run(loaded(given))
     if not isinstance(policy, Policy):
         raise QtrailError(f"Expected a policy to export, not {type(policy).__name__}.")
     return policy

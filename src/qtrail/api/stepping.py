@@ -11,7 +11,7 @@ from qtrail.core.settings import check_count
 from qtrail.core.spaces import Labels, Space
 from qtrail.results.learner import Learner
 from qtrail.results.policy import Policy
-from qtrail.results.runs import Runs
+from qtrail.results.runs import Runs, only_run
 from qtrail.worlds.outside import OutsideWorld
 
 
@@ -58,9 +58,7 @@ def learner(
         if agent is not None:
             raise QtrailError("A trained model keeps its agent. Leave out the other.")
         world, agent = world.world, world
-    made = as_world(world)
-    if isinstance(agent, Runs) and len(agent) > 1:
-        raise QtrailError(f"These are {len(agent)} runs. Pick one, as in runs[0].")
+    made, agent = as_world(world), only_run(agent)
     return Learner(*begin(made, "q-learning" if agent is None else agent, gamma, None, seed))
 
 

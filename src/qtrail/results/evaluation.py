@@ -12,7 +12,7 @@ from qtrail.core.matching import places_by_label, require_same_map, require_same
 from qtrail.core.settings import SEED, check_count
 from qtrail.core.world import World
 from qtrail.results.policy import Policy, shortfall, uniform_chances
-from qtrail.results.runs import Runs
+from qtrail.results.runs import only_run
 from qtrail.results.shown import Shown
 from qtrail.results.solution import Solution, quick_best_success
 from qtrail.results.trained import Trained
@@ -61,10 +61,7 @@ class Trial:
     """A policy that has been checked against the world it is to be tried in."""
 
     def __init__(self, policy: Any, world: World | None, gamma: float | None = None) -> None:
-        if isinstance(policy, Runs):
-            if len(policy) > 1:
-                raise QtrailError(f"These are {len(policy)} runs. Pick one, as in runs[0].")
-            policy = policy[0]
+        policy = only_run(policy)
         self.plan: Ints | None = None
         self.horizon: int | None = None
         self.notes: list[str] = []

@@ -277,3 +277,12 @@ def mean_and_interval(name: str, samples: Any, lowest: Any, highest: Any) -> dic
     is_rounding = low is None or high is None or math.isclose(low, high, rel_tol=1e-12)
     interval = None if is_rounding else [low, high]
     return {name: int(mean) if whole else mean, f"{name}_interval": interval}
+
+
+def only_run(given: Any) -> Any:
+    """Of runs, the one that there must be. Anything else comes back as it is."""
+    if not isinstance(given, Runs):
+        return given
+    if len(given) > 1:
+        raise QtrailError(f"These are {len(given)} runs. Pick one, as in runs[0].")
+    return given[0]

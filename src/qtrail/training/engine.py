@@ -14,7 +14,7 @@ from qtrail.core.guarding import guarded, readable
 from qtrail.core.spaces import Space
 from qtrail.core.world import World
 from qtrail.training.batch import Batch
-from qtrail.training.loop import MOST_UNROLLED_ACTIONS, build_loop
+from qtrail.training.loop import build_loop, unrollable
 from qtrail.training.recording import TAPE_LENGTH, TRANSITION, Log, Recorded, recorded
 from qtrail.training.sensing import Sensed, sensed
 from qtrail.worlds.gym.live import LiveWorld
@@ -30,7 +30,6 @@ class Engine:
         self.stop: Bools = np.zeros(1, bool)
         self.log = log
         # Unrolling pays only where steps are short, and costs a compilation for each action count.
-        few_actions = world.legal is None and world.actions.size <= MOST_UNROLLED_ACTIONS
         short_steps = agent.lanes > 1 and log is None and not isinstance(world, LiveWorld)
         # A live world writes an agent's inputs itself.
         senses = agent.reads_numbers and not isinstance(world, LiveWorld)
@@ -40,7 +39,7 @@ class Engine:
             if agent.reads_numbers and isinstance(world.states, FirstSeen):
                 raise QtrailError(f"{agent.name} numbers no states here, so it can keep no log.")
             rules = recorded(rules)
-        unrolled = world.actions.size * (few_actions and short_steps)
+        unrolled = unrollable(world) if short_steps else 0
         self._advance = made_safe(build_loop(agent.rules, rules, unrolled), batch, world)
         self._tape = np.zeros(0 if log is None else TAPE_LENGTH, TRANSITION)
 

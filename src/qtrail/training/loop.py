@@ -9,13 +9,19 @@ import numpy as np
 from qtrail.core.agent import DIVERGED, NEEDS_ROOM, AgentRules, Legal
 from qtrail.core.arrays import Array, Bools, Record, Tables
 from qtrail.core.compile import kernel, rule
-from qtrail.core.world import Outcome, WorldRules
+from qtrail.core.world import Outcome, World, WorldRules
 from qtrail.training.ledger import BAD_REWARD, FINISHED, RUNNING, close_episode
 
 # Up to this many actions, each count gets its own compiled loop with the choice unrolled.
-MOST_UNROLLED_ACTIONS = 10
+_MOST_UNROLLED_ACTIONS = 10
 
 Advance = Callable[[Tables, Tables, Array, Array, Bools, int, int, int, int], None]
+
+
+def unrollable(world: World) -> int:
+    """The `unrolled` that a world allows its loop."""
+    actions = world.actions.size
+    return actions if world.legal is None and actions <= _MOST_UNROLLED_ACTIONS else 0
 
 
 @cache

@@ -8,16 +8,14 @@ from qtrail.core.ptx import to_ptx
 from qtrail.core.threads import arrays_in, thread_program
 from qtrail.core.world import World
 from qtrail.training.batch import Batch
-from qtrail.training.loop import MOST_UNROLLED_ACTIONS, build_loop
+from qtrail.training.loop import build_loop, unrollable
 
 
 class Job:
     """It holds until the batch's tables grow."""
 
     def __init__(self, batch: Batch, world: World) -> None:
-        actions = world.actions.size
-        unrolled = actions * (world.legal is None and actions <= MOST_UNROLLED_ACTIONS)
-        loop = build_loop(batch.agent.rules, world.rules, unrolled)
+        loop = build_loop(batch.agent.rules, world.rules, unrollable(world))
         never_stop, one_run = np.zeros(1, bool), (0, 1, 1)
         arguments = (
             *(batch.tables, world.tables(batch.world_state), batch.ledger, batch.curves),

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 import qtrail as qt
-from benchmarks.logs.simulators import Rule, Simulator, State
+from benchmarks.logs.simulator import Rule, Simulator, State
 
-_EPISODES = 2000
+_STEPS = 80_000  # That value one policy.
 
 
 def fit(simulator: Simulator, log: dict[str, Any], **options: Any) -> Any:
@@ -22,23 +22,33 @@ def fit(simulator: Simulator, log: dict[str, Any], **options: Any) -> Any:
 def as_rule(simulator: Simulator, advice: Any, fallback: Rule) -> Rule:
     """Where the advice has none, today's rule goes on."""
     names = [str(advice.world.actions.value(at)) for at in range(advice.world.actions.size)]
-    numbers = np.array([simulator.actions.index(name) for name in names])
+    places = np.eye(len(simulator.actions))[[simulator.actions.index(name) for name in names]]
 
     def rule(state: State) -> Any:
-        chosen = advice.choices(state)
-        return np.where(chosen < 0, fallback(state), numbers[chosen])
+        chances = advice.chances_at(state) @ places
+        unknown = np.flatnonzero(~chances.any(axis=1))
+        chances[unknown, fallback(state)[unknown]] = 1
+        return chances
 
     return rule
 
 
-def true_value(simulator: Simulator, rule: Rule, like: Rule) -> float:
+def true_value(simulator: Simulator, rule: Rule, like: Rule, randomness: float = 0) -> float:
     """A long run values the rule `like`, and a short one, on the same luck, the difference."""
-    return float(simulator.returns(rule, 0, _EPISODES).mean()) + _correction(simulator, like)
+    short = simulator.returns(rule, 0, _episodes(simulator)).mean()
+    return float(short) + _correction(simulator, like, randomness)
 
 
 @cache
-def _correction(simulator: Simulator, rule: Rule) -> float:
-    return simulator.logged_value(rule, 0) - float(simulator.returns(rule, 0, _EPISODES).mean())
+def _episodes(simulator: Simulator) -> int:
+    steps = len(simulator.log(simulator.good, 0, 100, 0)["time"]) / 100
+    return int(_STEPS / steps) // (1 if simulator.gamma == 1 else 2)
+
+
+@cache
+def _correction(simulator: Simulator, rule: Rule, randomness: float) -> float:
+    short = simulator.returns(rule, randomness, _episodes(simulator)).mean()
+    return simulator.logged_value(rule, randomness) - float(short)
 
 
 class Sepsis:

@@ -10,6 +10,7 @@ def logs():
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(Path(__file__).parents[2])
         import_module("benchmarks.logs.truth")
+        import_module("benchmarks.logs.tuned_on")
         return import_module("benchmarks.logs")
 
 

@@ -33,7 +33,7 @@ def test_many_thin_states_give_better_advice_and_an_honest_interval():
 
 @pytest.mark.parametrize(("rule", "least"), [("good", 0), ("poor", 0.15)])
 def test_customers_are_never_clearly_worse_off(logs, rule, least):
-    simulator = logs.simulators.CUSTOMERS
+    simulator = logs.tuned_on.CUSTOMERS
     rule = getattr(simulator, rule)
     advice = logs.truth.fit(simulator, simulator.log(rule, 0.2, 300, 0))
     today = simulator.returns(rule, 0.2, 400).mean()
@@ -44,7 +44,7 @@ def test_customers_are_never_clearly_worse_off(logs, rule, least):
 
 @pytest.mark.parametrize("binned", [False, True])
 def test_a_rule_that_was_never_varied_is_kept(logs, binned):
-    simulator = logs.simulators.CUSTOMERS
+    simulator = logs.tuned_on.CUSTOMERS
     log = pd.DataFrame(simulator.log(simulator.good, 0, 300, 0))
     for name in ("age_weeks", "spend") if binned else ():
         log[name] = pd.qcut(log[name], 4, labels=False)
@@ -62,7 +62,7 @@ def test_a_rule_that_was_never_varied_is_kept(logs, binned):
 
 
 def test_equal_actions_seldom_claim_a_gain_and_intervals_narrow(logs):
-    simulator = logs.simulators.QUEUES.with_equal_actions()
+    simulator = logs.tuned_on.QUEUES.with_equal_actions()
     sizes = [60] * 10 + [600]
     fits = [
         logs.truth.fit(simulator, simulator.log(simulator.good, 0.2, n, at))

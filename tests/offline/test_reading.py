@@ -51,7 +51,7 @@ def test_rows_out_of_order_with_an_id_and_a_time(data):
 @settings(max_examples=4)
 @given(st.integers(0, 99))
 def test_the_order_of_rows_changes_nothing(logs, seed):
-    stock = logs.simulators.STOCK
+    stock = logs.tuned_on.STOCK
     log = pd.DataFrame(stock.log(stock.poor, 0.3, 40, 0))
     one, other = (
         qt.fit(each, gamma=0.9, columns={"state": "stock"})

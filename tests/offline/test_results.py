@@ -14,19 +14,19 @@ STOCK = {"gamma": 0.95, "columns": {"state": "stock"}}
 
 @pytest.fixture(scope="module")
 def shop(logs):
-    simulator = logs.simulators.STOCK
+    simulator = logs.tuned_on.STOCK
     return pd.DataFrame(simulator.log(simulator.poor, 0.4, 300, 0))
 
 
 @pytest.fixture(scope="module")
 def customers(logs):
-    simulator = logs.simulators.CUSTOMERS
+    simulator = logs.tuned_on.CUSTOMERS
     log = pd.DataFrame(simulator.log(simulator.poor, 0.3, 250, 1))
     return log, logs.truth.fit(simulator, log)
 
 
 def test_a_rule_of_ones_own_is_judged_by_the_log(logs, shop):
-    simulator = logs.simulators.STOCK
+    simulator = logs.tuned_on.STOCK
     result = qt.evaluate(lambda stock: 15 if stock <= 10 else 0, shop, **STOCK)
     low, high = result.estimate_interval
     assert result.verdict == "better"
@@ -46,7 +46,7 @@ def test_an_action_that_was_never_tried_cannot_be_judged(shop):
 def test_a_fit_is_never_judged_on_the_rows_that_chose_it(logs, shop):
     advice = qt.fit(shop, **STOCK)
     assert qt.evaluate(advice, shop[::-1], **STOCK).lift_interval == advice.lift_interval
-    simulator = logs.simulators.STOCK
+    simulator = logs.tuned_on.STOCK
     fresh = pd.DataFrame(simulator.log(simulator.poor, 0.4, 300, 1))
     assert qt.evaluate(advice, fresh, **STOCK).verdict == "better"
 

@@ -85,7 +85,7 @@ def export(policy: Any, path: str | PathLike[str]) -> None:
         from qtrail.results.estimated import Estimated
         from qtrail.results.playback import write_player
 
-        if isinstance(policy := _one_policy(policy), Estimated) and policy.chances is None:
+        if isinstance(policy := _one_policy(policy), Estimated) and not policy.figures["world"]:
             report(policy, target)  # A log holds no world to play in.
         else:
             write_player(policy, target)

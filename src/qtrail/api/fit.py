@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from qtrail.results.fitted import Fitted
 
 _READ = 0.3  # About the share of a fit's time that reading takes.
+_ROLLOUT = Spec("rollout", float, low=0, high=1)
 
 
 def fit(
@@ -22,6 +23,7 @@ def fit(
     *,
     gamma: float | None = None,
     cautious: bool = True,
+    rollout: float | None = None,
     generalise: bool | None = None,
     world: Any = None,
     progress: bool = True,
@@ -39,9 +41,12 @@ def fit(
     cautious
         Depart from the log's usual action only where the evidence supports it. If false, give the
         plain optimum of the counts or of the regression.
+    rollout
+        The share of steps, from 0 to 1, that take the best guess. The others draw an action as the
+        log did. By default it is 1 unless the log cannot rule out a loss of more than 1%.
     generalise
         Whether to fit a regression on the state's variables, which needs the extra "trees", or to
-        count each state on its own. By default it generalises where states seldom repeat.
+        count each state on its own. By default it generalises where the counts are thin.
     world
         Where the log came from, so that the advice takes that world's observations and can be
         evaluated there. The fit still uses the log alone.
@@ -66,6 +71,7 @@ def fit(
     from qtrail.views.terminal.progress import progress_bar
 
     cautious = Spec("cautious", bool).check(cautious)
+    rollout = None if rollout is None else _ROLLOUT.check(rollout)
     if world is not None:
         world = as_world(world)
         gamma = world.discount(gamma)
@@ -73,7 +79,7 @@ def fit(
         report(0.0)
         study = _study(log, gamma, generalise, options, world)
         report(_READ)
-        advice = advise(study, cautious, lambda share: report(_READ + (1 - _READ) * share))
+        advice = advise(study, cautious, rollout, lambda share: report(_READ + (1 - _READ) * share))
         return Fitted.of(advice, cautious, world)
 
 

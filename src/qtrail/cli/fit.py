@@ -20,9 +20,16 @@ def fit(
     cautious: Annotated[
         bool, Option(help="Depart from the usual action only where the evidence supports it.")
     ] = True,
+    rollout: Annotated[
+        float | None,
+        Option(
+            metavar="0..1",
+            help="The share of steps that take the best guess. Default: the most that is safe.",
+        ),
+    ] = None,
     generalise: Annotated[
         bool | None,
-        Option(help="Regress on the state's variables. Default: where states seldom repeat."),
+        Option(help="Regress on the state's variables. Default: where the counts are thin."),
     ] = None,
     rule: Annotated[bool, Option("--rule", help="Give the advice as a few if-then lines.")] = False,
     tolerance: Tolerance = 0.01,
@@ -55,6 +62,7 @@ def fit(
     write = reporter(context, report, figures, csv)
     with common.working(out, report, csv):
         given: dict[str, Any] = {"gamma": gamma, "cautious": cautious, "generalise": generalise}
+        given["rollout"] = rollout
         if world is not None:
             given["world"] = common.make_world(world, world_options)
         elif world_options:

@@ -11,22 +11,23 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from qtrail.core.arrays import Bools, Ints
+from qtrail.core.arrays import Array, Bools, Ints
 from qtrail.core.errors import QtrailError
 from qtrail.core.machine import require_memory
 from qtrail.io.tables.episodes import Log
-from qtrail.io.tables.logs import seldom_repeats, variables_of
+from qtrail.io.tables.logs import variables_of
+from qtrail.offline.advisor import BLOCK
 from qtrail.offline.checks import Memory, memory_of
+from qtrail.offline.choice import choose_model
 from qtrail.offline.counts import Counts
 from qtrail.offline.estimates import Interval, Judge, Judgement, Sample, Trial
-from qtrail.offline.regression import FeatureModel
+from qtrail.offline.rollout import Candidate
 from qtrail.offline.rules import Rule, find_rule
 
 Verdict = Literal["better", "worse", "no evidence", "cannot tell"]
 Progress = Callable[[float], None]
 
 _LEAST_COVERAGE = 0.9
-_MOST_ACTIONS = 100  # For a regression, which has coefficients for each.
 _RULE_ROWS = 6000
 _BYTES_A_STEP = 80
 
@@ -47,19 +48,8 @@ class CheckedLog:
             raise QtrailError("No episode of this log ends, so give a gamma below 1.")
         self.log = log = _row_by_row(log)
         self.sample, self.variables = Sample(log, gamma), variables_of(log)
-        self.model: Any = None
-        if log.merged and not generalise:
-            is_thin = generalise is None and seldom_repeats(log)
-            self.model = Counts(self.sample)
-            if is_thin and not (self.model.is_deterministic and _repeats(self.model.counts)):
-                self.model = None
-        if self.model is None:
-            if log.actions.size > _MOST_ACTIONS:
-                raise QtrailError(
-                    f"The log has {log.actions.size:,} different actions, and where states seldom "
-                    f"repeat it may have {_MOST_ACTIONS}. Round them to a few levels."
-                )
-            self.model = FeatureModel(self.sample, self.variables)
+        self.model: Any
+        self.model, self._notes = choose_model(self.sample, self.variables, generalise)
         self.judge = Judge(self.model)
 
     @cached_property
@@ -115,7 +105,7 @@ class CheckedLog:
 
     @property
     def notes(self) -> list[str]:
-        notes = list(self.log.notes)
+        notes = [*self.log.notes, *self._notes]
         if self.memory.outcomes:
             notes.append(
                 "Earlier steps predict what happens next better than the state does alone, so the "
@@ -123,13 +113,13 @@ class CheckedLog:
             )
         return notes
 
-    def held_out(self, choose: Callable[[int, Ints], Ints]) -> Ints:
-        """Each row's action, by `choose(fold, states)`."""
-        chosen = np.empty(self.sample.size, np.int32)
+    def held_out(self, choose: Callable[[int, Ints], Array], dtype: type = np.int32) -> Array:
+        """Something for each row, by `choose(fold, rows)`."""
+        chosen: Array = np.empty(self.sample.size, dtype)
         fold_of = self.sample.fold(self.model.folds)
         for fold in range(self.model.folds):
             rows = np.flatnonzero(fold_of == fold)
-            chosen[rows] = choose(fold, self.log.state[rows])
+            chosen[rows] = choose(fold, rows)
         return chosen
 
 
@@ -141,8 +131,9 @@ class Advice:
     mode: str  # "cautious", "plain", or "usual" where it keeps to what the log usually did.
     learned: Any
     by_fold: list[Any]  # Empty if there is nothing to overfit, or too little to hold out.
+    chosen: Ints  # In each row, the best guess that was learned without it.
     trial: Trial
-    notes: tuple[str, ...] = ()
+    rollout: float = 1.0  # The share of steps that take the best guess. The rest do as the log did.
 
     @cached_property
     def finding(self) -> Conclusion:
@@ -150,9 +141,22 @@ class Advice:
 
     @cached_property
     def actions(self) -> Ints:
-        """In each row's state."""
+        """The best guess in each row's state."""
         chosen: Ints = self.study.model.actions(self.learned, self.study.log.state)
         return chosen
+
+    def shares(self, rollout: float) -> Array:
+        """Each row's chance of its own action, held out."""
+        model, log = self.study.model, self.study.log
+
+        def of_fold(fold: int, rows: Ints) -> Array:
+            learned, found = self.by_fold[fold] if self.by_fold else self.learned, []
+            for part in np.array_split(rows, len(rows) // BLOCK + 1):
+                chances = model.chances(learned, log.state[part], rollout)
+                found.append(chances[np.arange(len(part)), log.action[part]])
+            return np.concatenate(found)
+
+        return self.study.held_out(of_fold, np.float32)
 
     def rule(self, tolerance: float, max_branches: int) -> tuple[Rule, Trial]:
         """A short rule, and its trial: each fold judges the rule of the advice made without it."""
@@ -164,8 +168,8 @@ class Advice:
         def rule_of(learned: Any, among: Bools) -> Rule:
             return _rule(study, learned, among, allowed, max_branches)
 
-        def follow(rule: Rule, states: Ints) -> Ints:
-            distinct, which = np.unique(states, return_inverse=True)
+        def follow(rule: Rule, rows: Ints) -> Ints:
+            distinct, which = np.unique(study.log.state[rows], return_inverse=True)
             return rule.actions({name: x[distinct] for name, x in study.variables.items()})[which]
 
         rule = rule_of(self.learned, np.ones(study.sample.size, bool))
@@ -173,36 +177,49 @@ class Advice:
             return rule, study.judge.trial(rule.actions(study.variables)[study.log.state])
         fold_of = study.sample.fold(len(self.by_fold))
         chosen = study.held_out(
-            lambda fold, states: follow(rule_of(self.by_fold[fold], fold_of != fold), states)
+            lambda fold, rows: follow(rule_of(self.by_fold[fold], fold_of != fold), rows)
         )
         return rule, study.judge.trial(chosen)
 
 
-def advise(study: CheckedLog, cautious: bool, progress: Progress) -> Advice:
-    model, judge, state = study.model, study.judge, study.log.state
-
-    def usual(*notes: str) -> Advice:
-        learned = model.learn("usual")
-        return Advice(study, "usual", learned, [], study.usual, notes)
-
+def advise(study: CheckedLog, cautious: bool, rollout: float | None, progress: Progress) -> Advice:
+    """With no `rollout`, cautious advice gets the largest that is safe."""
+    model = study.model
     mode = "cautious" if cautious and not model.is_deterministic else "plain"
     if mode == "cautious" and (study.is_confounded or not model.is_varied):
-        return usual()
-    learned = model.learn(mode)
-    if model.is_deterministic or study.sample.is_tiny:
-        return Advice(study, mode, learned, [], judge.trial(model.actions(learned, state)))
-    by_fold = []
+        advice = _usual_advice(study)
+    else:
+        advice = _best_guess(study, mode, progress)
+    if rollout is None and cautious and advice.by_fold:
+        guess = Candidate(advice.trial, advice.finding.judgement)
+        usual = Candidate(study.usual, study.usual.judgement())
+        if usual.is_safe and not (guess.is_safe and guess.beats(usual)):
+            return _usual_advice(study)
+        rollout = 1 if guess.is_safe else guess.safe_rollout(advice.shares(0))
+    if rollout is None or rollout == 1:
+        return advice
+    trial = study.judge.trial(advice.chosen, advice.shares(rollout))
+    return replace(advice, trial=trial, rollout=rollout)
 
-    def choose(fold: int, states: Ints) -> Ints:
+
+def _usual_advice(study: CheckedLog) -> Advice:
+    chosen = study.model.usual[study.log.state]
+    return Advice(study, "usual", study.model.learn("usual"), [], chosen, study.usual)
+
+
+def _best_guess(study: CheckedLog, mode: str, progress: Progress) -> Advice:
+    model, state = study.model, study.log.state
+    learned, by_fold = model.learn(mode), []
+
+    def choose(fold: int, rows: Ints) -> Ints:
         progress((fold + 1) / (model.folds + 2))
         by_fold.append(model.learn(mode, fold))
-        chosen: Ints = model.actions(by_fold[-1], states)
-        return chosen
+        actions: Ints = model.actions(by_fold[-1], state[rows])
+        return actions
 
-    advice = Advice(study, mode, learned, by_fold, judge.trial(study.held_out(choose)))
-    if cautious and advice.trial.is_worse_than(study.usual):
-        return usual("Held out, its changes did worse than the usual actions, so it makes none.")
-    return advice
+    is_whole = model.is_deterministic or study.sample.is_tiny
+    chosen = model.actions(learned, state) if is_whole else study.held_out(choose)
+    return Advice(study, mode, learned, by_fold, chosen, study.judge.trial(chosen))
 
 
 def _rule(study: CheckedLog, learned: Any, among: Bools, allowed: float, max_branches: int) -> Rule:
@@ -226,11 +243,6 @@ def _rule(study: CheckedLog, learned: Any, among: Bools, allowed: float, max_bra
 
     limits: dict[str, Any] = {"tolerance": allowed, "max_branches": max_branches}
     return find_rule(variables, wanted, loss, weights=weights, regrets=regrets, **limits)[0]
-
-
-def _repeats(counts: Ints) -> bool:
-    """Whether enough steps were repeated for their agreement to mean anything."""
-    return bool(np.maximum(counts - 1, 0).sum() > 0.1 * counts.sum())
 
 
 def _row_by_row(log: Log) -> Log:

@@ -14,11 +14,14 @@ from qtrail.io.tables.episodes import chunks
 from qtrail.io.tables.estimated import Seen, model_of
 from qtrail.offline.chains import CountedChain
 from qtrail.offline.estimates import Sample, Valuation
+from qtrail.offline.rollout import RULED_OUT, mixed
 from qtrail.offline.shrinkage import fit_prior, inverse, state_noise
 from qtrail.solvers.optimal import solve_optimal
 
-# In standard errors, for each factor of e by which an action is rarer than the usual one.
-_MARGIN = 0.2
+# In standard errors, for each factor of e by which an action is rarer than the usual one. Where
+# rare actions clearly differ from usual ones, luck among them costs more, so the margin is wider.
+_MARGIN, _EXTRA_MARGIN = 0.2, 0.25
+_RARE = 0.02
 _MANY_OUTCOMES = 100_000
 _ENDLESS = 1e6  # Steps' worth of reward.
 _FEWEST_IN_A_CELL = 10
@@ -41,6 +44,7 @@ class CountedPolicy(NamedTuple):
     v: Floats
     q: Floats
     scores: Floats  # `q` less each action's margin.
+    logged: Floats | None = None  # The log's chances of the actions that are not ruled out.
 
 
 class Counts:
@@ -70,10 +74,10 @@ class Counts:
         log = self.sample.log
         if log.propensity is not None:
             return log.propensity
-        return self._shares[log.state, log.action]
+        return self.shares[log.state, log.action]
 
     @cached_property
-    def _shares(self) -> Array:
+    def shares(self) -> Array:
         return (self.counts * inverse(self.counts.sum(axis=1, keepdims=True))).astype(np.float32)
 
     def weights(self, weight: Array, rows: Ints | None = None) -> Weights:
@@ -212,7 +216,7 @@ class Counts:
         log, usable = self.sample.log, self.sample.usable
         if log.propensity is None:
             return usable
-        return usable / log.propensity * self._shares[log.state, log.action]
+        return usable / log.propensity * self.shares[log.state, log.action]
 
     @cached_property
     def _all_folds(self) -> Weights:
@@ -220,6 +224,10 @@ class Counts:
 
     def scores(self, table: CountedPolicy, states: Ints) -> Floats:
         return table.scores[states]
+
+    def chances(self, table: CountedPolicy, states: Ints, rollout: float) -> Floats:
+        logged = self.shares.astype(np.float64) if table.logged is None else table.logged
+        return mixed(self.actions(table, states), logged[states], rollout)
 
     def actions(self, table: CountedPolicy, states: Ints) -> Ints:
         return np.where(table.policy < 0, self.usual, table.policy).astype(np.int32)[states]
@@ -289,9 +297,10 @@ def _cautious_table(counts: Counts, weights: Weights) -> CountedPolicy:
         # An unexplored state is as bad as the worst that is known.
         mean, variance = counts.moments(weights, np.where(is_known[:-1], values, values.min()))
         if done < _TUNING_ROUNDS:
-            offset, trust, error = fit_prior(tries, mean, variance, usual)
+            offset, trust, error, score = fit_prior(tries, mean, variance, usual)
             level_share = trust * inverse(trust.sum(axis=1, keepdims=True))
-            margin = _MARGIN * rarity * np.sqrt(error + error[states, usual][:, None])
+            errors = _MARGIN + _EXTRA_MARGIN * np.clip(abs(score) / 2 - 1, 0, 1)
+            margin = errors * rarity * np.sqrt(error + error[states, usual][:, None])
         level = (level_share * (mean - offset)).sum(axis=1, keepdims=True)
         q = np.where(tried, trust * mean + (1 - trust) * (level + offset), -np.inf)
         scores = np.where(allowed, q - margin, -np.inf)
@@ -306,4 +315,9 @@ def _cautious_table(counts: Counts, weights: Weights) -> CountedPolicy:
         bonus = (1 - own) * (offset[states, best] - (level_share * offset).sum(axis=1))
         mix[states, best] += own
         values = values_of(mix, np.where(is_known[:-1], bonus, 0.0), values)
-    return CountedPolicy(np.where(is_known[:-1], policy, -1), values, q, scores)
+    blur = state_noise(tries, variance)[:, None] * inverse(tries)
+    behind = mean[states, policy, None] - mean
+    is_open = allowed & (behind <= RULED_OUT * np.sqrt(blur + blur[states, policy, None]))
+    is_open &= (tries > 2.5) | (counts.shares > _RARE)  # One lucky try is no habit of the log's.
+    logged = counts.shares * is_open.astype(np.float64)
+    return CountedPolicy(np.where(is_known[:-1], policy, -1), values, q, scores, logged)

@@ -56,6 +56,10 @@ class Sample:
         future = np.where(log.ended[rows], 0.0, values[log.next_state[rows]])
         return log.reward[rows] + self.gamma * future
 
+    def errors(self, values: Floats, rows: slice) -> Floats:
+        """Temporal-difference errors."""
+        return self.targets(values, rows) - values[self.log.state[rows]]
+
 
 class Valuation(NamedTuple):
     """A model's view of one policy. Each array has an element for each state."""
@@ -69,6 +73,7 @@ class Valuation(NamedTuple):
     # bias a held-out estimate, since which rows agree with the advice depends on the others' luck.
     shift: Floats | None = None
     missed: Floats | None = None  # For each row, what `weights` miss of the log's exact weights.
+    correction: Floats | None = None  # For each unit, what undoes the luck of being fitted to it.
     is_endless: bool = False  # At gamma 1, rewards or costs add up for ever.
 
     def weight(self, sample: Sample, ratio: Array, rows: slice) -> Floats:
@@ -136,16 +141,32 @@ class Judge:
             np.ptp(sample.targets(self.own.values, sample.some(_ROWS_FOR_A_RANGE, sample.usable)))
         )
 
-    def trial(self, chosen: Ints, shares: Floats | None = None) -> "Trial":
+    def trial(self, chosen: Ints, shares: Array | None = None) -> "Trial":
         """`chosen` is the policy's action in each row's state, or -1 for one that no row has.
 
         A policy that acts at random gives its likeliest, and `shares`: its chance of each row's.
         """
-        sample = self.valuer.sample
-        agrees = sample.usable * (chosen == sample.log.action if shares is None else shares)
-        ratio = np.divide(agrees, self.valuer.chance, dtype=np.float32)
+        ratio = self.ratios(chosen == self.valuer.sample.log.action if shares is None else shares)
         valuation = self.valuer.valuation(ratio, chosen)._replace(missed=self.own.missed)
         return Trial(self, ratio, valuation)
+
+    def ratios(self, shares: Array) -> Array:
+        """The importance ratios of a policy that has these chances of each row's action."""
+        usable = self.valuer.sample.usable
+        ratios: Array = np.divide(usable * shares, self.valuer.chance, dtype=np.float32)
+        return ratios
+
+    def gains(self, ratio: Array) -> Floats:
+        """For each unit, the advantage of a policy's actions in the states that the log visits.
+
+        Their sum is the rate at which the log's value would grow as the policy began to take over.
+        """
+        sample = self.valuer.sample
+        totals = np.zeros(sample.units)
+        for rows in chunks(sample.size):
+            weight = self.own.weight(sample, sample.usable, rows) * (ratio[rows] - 1)
+            np.add.at(totals, sample.unit[rows], weight * sample.errors(self.own.values, rows))
+        return totals
 
 
 @dataclass(frozen=True)
@@ -177,9 +198,9 @@ class Trial:
             1 - self.valuation.uncovered / self.valuation.steps,
         )
 
-    def is_worse_than(self, usual: "Trial") -> bool:
-        change = self._terms[0] - usual._terms[0]
-        return self._interval(change, change.variance).high < 0
+    def is_better_than(self, other: "Trial") -> bool:
+        change = self._terms[0] - other._terms[0]
+        return self._interval(change, change.variance).low > 0
 
     def shares_of_lift(self, group: Ints, groups: int) -> list[Interval]:
         """What each group of rows adds. By the performance difference lemma, they sum to the lift.
@@ -190,7 +211,7 @@ class Trial:
         gain = np.empty(sample.size, np.float32)
         for rows in chunks(sample.size):
             weight = self.valuation.weight(sample, self.ratio, rows)
-            gain[rows] = weight * self._errors(self.judge.own, rows)
+            gain[rows] = weight * sample.errors(self.judge.own.values, rows)
         for each in range(groups):
             rows_of = np.flatnonzero(group == each)
             totals = np.bincount(sample.unit[rows_of], gain[rows_of], sample.units)
@@ -202,16 +223,14 @@ class Trial:
         usable = self.judge.valuer.sample.usable
         return self._corrected(self.valuation, self.ratio), self._corrected(self.judge.own, usable)
 
-    def _errors(self, valuation: Valuation, rows: slice) -> Floats:
-        sample = self.judge.valuer.sample
-        return sample.targets(valuation.values, rows) - valuation.values[sample.log.state[rows]]
-
     def _corrected(self, valuation: Valuation, ratio: Array) -> "_Terms":
         sample = self.judge.valuer.sample
         totals = np.zeros(sample.units)
+        if valuation.correction is not None:
+            totals += valuation.correction
         for rows in chunks(sample.size):
             weight = valuation.weight(sample, ratio, rows)
-            np.add.at(totals, sample.unit[rows], weight * self._errors(valuation, rows))
+            np.add.at(totals, sample.unit[rows], weight * sample.errors(valuation.values, rows))
         first = valuation.values[sample.log.starts]
         mean = first.mean() + totals.sum()
         if len(first) == len(units := sample.unit[sample.log.begins]):

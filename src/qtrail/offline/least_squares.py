@@ -9,14 +9,15 @@ from qtrail.core.arrays import Array, Floats, Ints
 from qtrail.io.tables.episodes import chunks
 
 _BLOCK = 4096  # Rows that are summed in single precision.
+_SPARSITY = 0.3  # A group that the data determine less than this fades away.
 
 
 def products(
-    here: Array, there: Array, reward: Floats, weight: Array | None = None
+    here: Array, there: Array, reward: Array, weight: Array | None = None
 ) -> tuple[Floats, Floats, Floats]:
-    """The weighted sums of each feature times each feature, each next one, and the reward."""
+    """The weighted sums of each feature times each feature, each next one, and each reward."""
     size = here.shape[1]
-    gram, change, paid = np.zeros((size, size)), np.zeros((size, size)), np.zeros(size)
+    (gram, change), paid = np.zeros((2, size, size)), np.zeros((size, *reward.shape[1:]))
     for rows in chunks(len(here), _BLOCK):
         weighted = (here[rows] if weight is None else here[rows] * weight[rows, None]).T
         gram += weighted @ here[rows]
@@ -35,17 +36,10 @@ def whitening(gram: Floats) -> Floats:
     return white
 
 
-def fixed_point(gram: Floats, onward: Floats, reward: Floats) -> Floats:
+def fixed_point(white: Floats, onward: Floats, reward: Floats) -> Floats:
     """The coefficients of the values that least-squares TD settles on."""
-    white = whitening(gram)
     system = np.eye(white.shape[1]) * (1 + 1e-9) - white.T @ onward @ white
     return white @ np.linalg.solve(system, white.T @ reward)
-
-
-def solve_near(guess: Floats, system: Floats, given: Floats, blur: float) -> Floats:
-    """A system's solution, left at the guess in the directions that its noise `blur` drowns."""
-    normal = system.T @ system + blur * np.eye(len(system))
-    return guess + np.linalg.solve(normal, system.T @ (given - system @ guess))
 
 
 def weighted_noise(errors: Floats, weight: Array, action: Ints, actions: int) -> Floats:
@@ -57,17 +51,25 @@ def weighted_noise(errors: Floats, weight: Array, action: Ints, actions: int) ->
     return noise
 
 
-def posterior(grams: Floats, targets: Floats, groups: Ints, variance: float) -> Floats:
-    """Each action's covariance, once each group's prior fits the evidence (MacKay, 1992)."""
-    variance = max(variance, 1e-20)
-    prior = np.full(groups.max() + 1, 0.01 * variance)
+def fit_prior(
+    grams: Floats, targets: Floats, groups: Ints, first: Floats, least: Floats, most: Floats
+) -> Floats:
+    """Each coefficient's prior variance, where each group's fits the evidence (MacKay, 1992).
+
+    `grams` and `targets` are those of one or more regressions, divided by their noise. `least` and
+    `most` bound each group's variance.
+    """
+    prior = first
     for _ in range(5):
-        covariance = np.linalg.inv(grams + np.diag(1 / prior[groups]))
-        effects = np.einsum("aij,aj->ai", covariance, targets)
+        covariance = posterior(grams, prior[groups])
+        found = np.einsum("aij,aj->ai", covariance, targets)
         determined = 1 - np.einsum("aii->ai", covariance) / prior[groups]
-        squares, freedom = (
-            np.bincount(groups, each.sum(axis=0)) for each in (effects**2, determined)
-        )
-        prior = np.clip(squares / (freedom + 0.3), 1e-5 * variance, 100 * variance)
-    covariance = np.linalg.inv(grams + np.diag(1 / prior[groups]))
-    return (covariance + covariance.transpose(0, 2, 1)) / 2
+        squares, freedom = (np.bincount(groups, x.sum(axis=0)) for x in (found**2, determined))
+        prior = np.clip(squares / (freedom + _SPARSITY), least, most)
+    return prior[groups]
+
+
+def posterior(grams: Floats, prior: Floats) -> Floats:
+    """The covariance of each regression's coefficients."""
+    covariance = np.linalg.inv(grams + np.diag(1 / prior))
+    return (covariance + covariance.swapaxes(-1, -2)) / 2

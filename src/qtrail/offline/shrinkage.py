@@ -10,7 +10,11 @@ import numpy as np
 
 from qtrail.core.arrays import Array, Bools, Floats, Ints
 
-_LEAST_SPREAD = 0.04  # The variance between actions, as a share of that between visits.
+# The variance between actions, as a share of that between visits. Erring high lets luck choose,
+# which costs little unless the usual actions are known to be the better. Then it is held to a
+# number of the standard errors of its own estimate.
+_LEAST_SPREAD, _SPREAD_ERRORS = 0.04, 8
+_CLEARLY_WORSE = -3.0  # The score at which that is known.
 # The degrees of freedom that what all states show counts for in each one.
 _PRIOR_NOISE, _PRIOR_SPREAD = 10.0, 4.0
 
@@ -33,6 +37,7 @@ class Prior(NamedTuple):
     offset: Floats  # From the state's level.
     trust: Floats  # The share of a pair's estimate that is its own mean.
     variance: Floats  # Of that estimate.
+    score: float  # What departures from the usual action gain on the whole, in standard errors.
 
 
 def fit_prior(tries: Floats, mean: Floats, variance: Floats, usual: Ints) -> Prior:
@@ -43,19 +48,19 @@ def fit_prior(tries: Floats, mean: Floats, variance: Floats, usual: Ints) -> Pri
     own = (tries * variance / noise + _PRIOR_NOISE) / (np.maximum(tries - 1, 0) + _PRIOR_NOISE)
     # A lucky pair also looks steady, so its own variance counts only if it is far above the rest.
     blur = np.maximum(own / 3, 1) * inverse(tries)
-    offset = _offsets(gain, blur, tried, usual)
-    spread = _spreads(gain - offset, blur, tries)
+    offset, score = _offsets(gain, blur, tried, usual)
+    spread = _spreads(gain - offset, blur, tries, is_risky=score < _CLEARLY_WORSE)
     # One imagined visit did no better than the usual action, so one lucky try never convinces.
     error = blur + (np.maximum(gain, 0) * inverse(tries)) ** 2
     trust = np.where(tried, spread / (spread + error), 0.0)
-    return Prior(offset * np.sqrt(noise), trust, trust * error * noise)
+    return Prior(offset * np.sqrt(noise), trust, trust * error * noise, score)
 
 
-def _offsets(gain: Floats, blur: Floats, tried: Bools, usual: Ints) -> Floats:
+def _offsets(gain: Floats, blur: Floats, tried: Bools, usual: Ints) -> tuple[Floats, float]:
     """What departures gain on the whole, and then each kind: from one action to another."""
     others = tried & (np.arange(tried.shape[1]) != usual[:, None])
     state, action = np.nonzero(others)
-    offset = np.zeros(gain.shape)
+    offset, scores = np.zeros(gain.shape), []
     if len(state):
         blur = blur[others] + blur[state, usual[state]]
         for kind in (np.zeros(len(state), int), usual[state] * tried.shape[1] + action):
@@ -65,10 +70,11 @@ def _offsets(gain: Floats, blur: Floats, tried: Bools, usual: Ints) -> Floats:
             effect = np.bincount(kind, seen * weight) / precision
             real = _between(effect, 1 / precision) * precision
             offset[others] += (effect * real / (real + 1))[kind]
-    return offset
+            scores.append(float(effect[0] * np.sqrt(precision[0])))
+    return offset, scores[0] if scores else 0.0
 
 
-def _spreads(gain: Floats, blur: Floats, tries: Floats) -> Floats:
+def _spreads(gain: Floats, blur: Floats, tries: Floats, is_risky: bool) -> Floats:
     """For each state, the variance of its actions' true values."""
     share = tries * inverse(tries.sum(axis=1, keepdims=True))
     compared = (tries > 0.5) & (share < 1)
@@ -76,12 +82,15 @@ def _spreads(gain: Floats, blur: Floats, tries: Floats) -> Floats:
         return np.full((len(tries), 1), _LEAST_SPREAD)
     apart = (gain - (share * gain).sum(axis=1, keepdims=True))[compared]
     seen, blur = apart / np.sqrt(1 - share[compared]), blur[compared]
-    typical = max(_between(seen, blur), _LEAST_SPREAD)
+    typical, least = _between(seen, blur), _LEAST_SPREAD
+    if is_risky:
+        least = min(least, _SPREAD_ERRORS * np.sqrt(2 / np.sum((typical + blur) ** -2.0)))
+    typical = max(typical, least)
     # Each state moves from what all states show as far as its own evidence carries it.
     state, weight = np.nonzero(compared)[0], (typical / (typical + blur)) ** 2
     excess = np.bincount(state, weight * (seen**2 - blur - typical), len(tries))
     own = typical + excess / (np.bincount(state, weight, len(tries)) + _PRIOR_SPREAD)
-    return np.maximum(own, _LEAST_SPREAD)[:, None]
+    return np.maximum(own, least)[:, None]
 
 
 def _between(seen: Floats, blur: Floats) -> float:

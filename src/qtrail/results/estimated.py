@@ -88,7 +88,7 @@ class Estimated(Shown):
 
     def summary(self) -> dict[str, Any]:
         """The figures that the terminal shows, as plain data."""
-        finding = views.verdict_text(self.figures, self.subject)
+        finding = views.finding_text(self.figures, self.subject)
         summary: dict[str, Any] = (
             {"finding": finding} | self.figures | {"departures": self.departures}
         )
@@ -99,7 +99,8 @@ class Estimated(Shown):
         if summary["lift_interval"] is None:
             notes.append(f"The change has no interval, because {summary['doubt']}.")
         if not self.departures:
-            notes.append(f"{self.subject.capitalize()} takes the log's usual action everywhere.")
+            whose = "The best guess" if self.figures.get("rollout", 1) < 1 else self.subject
+            notes.append(f"{whose.capitalize()} takes the log's usual action everywhere.")
         return summary | {"notes": notes}
 
     def shown_tables(self) -> list[ResultTable]:
@@ -224,6 +225,9 @@ def _behaviour(policy: Any, study: CheckedLog, actions: "_Open") -> Array:
     if getattr(policy, "generalises", False):
         numbers = [actions.index(policy.world.actions.value(at)) for at in range(policy.q.shape[1])]
         actions.others.clear()
+        if policy.rollout < 1:
+            chances: Floats = policy.chances_at(variables) @ np.eye(actions.size)[numbers]
+            return chances
         chosen: Ints = np.array(numbers)[policy.choices(variables)]
         return chosen
     has_numbers = any(column.dtype.kind != "U" for column in variables.values())

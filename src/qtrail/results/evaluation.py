@@ -169,7 +169,7 @@ class Evaluator:
         if own is not world and own.model is None and not isinstance(policy, Trained):
             states = places_by_label(own.states, world.states)
             actions = places_by_label(own.actions, world.actions)
-        if states is None or actions is None or policy.chances is not None:
+        if states is None or actions is None:
             require_same_spaces(own, world)
             require_same_map(policy.judged_in, world, "pass its .policy array to try it there")
             return policy.behaviour
@@ -179,7 +179,10 @@ class Evaluator:
                 f"It has no advice for {unadvised:,} states, and acts at random there."
             )
         chances[states[advised]] = 0
-        chances[states[advised], actions[policy.policy[advised]]] = 1
+        if policy.chances is None:
+            chances[states[advised], actions[policy.policy[advised]]] = 1
+        else:
+            chances[np.ix_(states[advised], actions)] = policy.chances[advised]
         return chances
 
     @property

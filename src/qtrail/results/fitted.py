@@ -15,10 +15,11 @@ from qtrail.core.world import World
 from qtrail.io.checkpoint.archive import expect, shaped
 from qtrail.offline import changes
 from qtrail.offline.advice import Advice
+from qtrail.offline.advisor import Advisor
 from qtrail.offline.chains import MOST_STATES_FOR_ERRORS
 from qtrail.offline.counts import Counts
 from qtrail.offline.features import encode
-from qtrail.offline.regression import Advisor
+from qtrail.offline.rollout import drawn, luck_of
 from qtrail.offline.rules import Rule
 from qtrail.results.estimated import Estimated, counted_pieces, figures_of, fingerprint
 from qtrail.results.policy import Policy, uniform_chances
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 _THIN = 10  # Visits.
 _EXAMPLE_STATES = 1000
+_SELDOM_REPEATED = 0.5  # Distinct states a row.
 _RULE = 0.01, 12  # The tolerance and the lines of the rule that is reported and saved.
 
 
@@ -49,6 +51,9 @@ class Fitted(Estimated, Policy):
     generalises : bool
         Whether it advises on states that the log does not have. If so, `q`, `v` and `policy` hold
         some of the log's states as examples.
+    rollout : float
+        The share of steps that take the best guess, which `policy` holds. Below 1, the others draw
+        an action as the log did, and `chances_at` gives the result.
     counts, visits, uncertainty
         For a table: how often each action was taken in each state, how often the advised one was,
         and the standard error of each state's value.
@@ -66,6 +71,7 @@ class Fitted(Estimated, Policy):
     counts: Ints | None = None
     _learned: Advice | None = None  # With its log. A loaded fit has none.
     _advisor: Advisor | None = None
+    _draws_by_state = False  # A state then always gets one action, and the states supply the luck.
     _rule: Rule | None = None  # If this policy is one.
     _saved_rule: "Fitted | None" = None
     _headers: list[str]
@@ -77,6 +83,7 @@ class Fitted(Estimated, Policy):
         is_table = isinstance(study.model, Counts)
         if is_table:
             states, (policy, v, q) = log.states, _table_of(advice)
+            some = np.arange(len(policy))
         else:
             some = log.state[study.sample.some(_EXAMPLE_STATES, np.ones(len(log.state), bool))]
             some = np.unique(some if len(some) else log.state)[:_EXAMPLE_STATES]
@@ -84,27 +91,30 @@ class Fitted(Estimated, Policy):
             policy = study.model.actions(advice.learned, some)
             q = advice.learned.q(study.model.inputs[some])
             v = q[np.arange(len(q)), policy]
-        chances = None
-        if world is not None and states is world.states:
+        chances = advised = np.arange(q.shape[1]) == policy[:, None]
+        if advice.rollout < 1:
+            chances = study.model.chances(advice.learned, some, advice.rollout)
+            chances *= policy[:, None] >= 0
+        is_in_world = world is not None and states is world.states
+        if world is not None and is_in_world:
             # A trial has to go on somehow where the log has no advice.
-            advised = np.arange(q.shape[1]) == policy[:, None]
-            chances = np.where(policy[:, None] >= 0, advised, uniform_chances(world))
+            chances = np.where(policy[:, None] >= 0, chances, uniform_chances(world))
         else:
-            world = _outline(
-                advice, states, np.isfinite(q) | (np.arange(q.shape[1]) == policy[:, None])
-            )
-        fitted = cls(world, study.sample.gamma, q, policy, chances)
+            world = _outline(advice, states, np.isfinite(q) | (chances > 0))
+        fitted = cls(world, study.sample.gamma, q, policy, None if chances is advised else chances)
         fitted.reward_v, fitted._learned, fitted._headers = v, advice, list(log.headers)
         fitted.figures = figures_of(study, advice.finding) | {
             "cautious": cautious,
+            "rollout": advice.rollout,
+            "world": world.name if is_in_world else None,
             "keeps_today": advice.mode == "usual" or not study.model.is_varied,
             "fingerprint": fingerprint(study),
         }
-        fitted.figures["notes"] += advice.notes
         if is_table:
             fitted._add_evidence(study.model)
         else:
             fitted._advisor = advice.learned
+            fitted._draws_by_state = len(study.model.inputs) > _SELDOM_REPEATED * len(log.state)
         return fitted
 
     def _add_evidence(self, model: Counts) -> None:
@@ -147,6 +157,10 @@ class Fitted(Estimated, Policy):
         return bool(self.figures["cautious"])
 
     @property
+    def rollout(self) -> float:
+        return float(self.figures["rollout"])
+
+    @property
     def lines(self) -> list[str]:
         return [] if self._rule is None else self._rule.lines(self.world.actions.name)
 
@@ -187,7 +201,9 @@ class Fitted(Estimated, Policy):
         elif mask is None:
             return super().act(self._state(observation, columns))
         else:
-            action = self.policy[self.world.states.index(self._state(observation, columns))]
+            action = self._drawn(
+                np.array([self.world.states.index(self._state(observation, columns))])
+            )[0]
         if mask is not None and not (action >= 0 and checked_mask(mask, self.q.shape[1])[action]):
             action = self._best(self.world.as_counted(self.q_at(observation)), mask)
         return self.world.actions.value(action)
@@ -195,32 +211,79 @@ class Fitted(Estimated, Policy):
     def choices(self, variables: Mapping[str, Any]) -> Ints:
         """The number of the action for each row of these columns, or -1 where it has no advice."""
         if self._advisor is None:
-            rows = list(
-                zip(*(np.asarray(x, object).tolist() for x in variables.values()), strict=True)
-            )
-            found = dict.fromkeys(rows, -1)
-            for row in found:
-                with suppress(QtrailError):
-                    found[row] = self.policy[self.world.states.index(_whole(row))]
-            return np.array([found[row] for row in rows], int)
-        checked = self._checked(variables)
+            return self._drawn(self._places(variables))
         if self._rule is not None:
-            return self._rule.actions(checked)
-        return self._advisor.actions(encode(self._advisor.features.variables, checked))
+            return self._rule.actions(self._checked(variables))
+        inputs = self._inputs(variables)
+        if self.rollout == 1:
+            return self._advisor.actions(inputs)
+        luck = luck_of(inputs) if self._draws_by_state else self._dice.random(len(inputs))
+        return drawn(self._advisor.chances(inputs, self.rollout), luck)
+
+    def chances_at(self, observation: Any) -> Floats:
+        """Each action's chance in a state, or a row of them for each state of a frame.
+
+        Log the chance of the action taken as its `propensity`. A state with no advice gets zeros.
+
+        Examples
+        --------
+        >>> qt.fit("examples/deliveries-log.csv", gamma=0.9).chances_at("depot").max()
+        np.float64(1.0)
+        """
+        columns, is_many = self._columns(observation)
+        if not is_many and self._advisor is None:
+            state = self.world.states.index(self._state(observation, columns))
+            return self._chances_in(np.array([state]))[0]
+        variables = dict(zip(self._names, columns, strict=True))
+        if self._advisor is None:
+            return self._chances_in(self._places(variables))
+        if self._rule is not None:
+            chances = np.eye(self.q.shape[1])[self.choices(variables)]
+        else:
+            chances = self._advisor.chances(self._inputs(variables), self.rollout)
+        return chances if is_many else chances[0]
+
+    def _places(self, variables: Mapping[str, Any]) -> Ints:
+        """Each row's state in the table, or -1."""
+        rows = list(zip(*(np.asarray(x, object).tolist() for x in variables.values()), strict=True))
+        found = dict.fromkeys(rows, -1)
+        for row in found:
+            with suppress(QtrailError):
+                found[row] = self.world.states.index(_whole(row))
+        return np.array([found[row] for row in rows], int)
+
+    def _best_in(self, states: Ints) -> Ints:
+        return np.where(states < 0, -1, self.policy[states])
+
+    def _chances_in(self, states: Ints) -> Floats:
+        best = self._best_in(states)[:, None]
+        if self.chances is None:
+            return 1.0 * (np.arange(self.q.shape[1]) == best)
+        return np.where(best < 0, 0.0, self.chances[states])
+
+    def _drawn(self, states: Ints) -> Ints:
+        if self.rollout == 1:
+            return self._best_in(states)
+        return drawn(self._chances_in(states), self._dice.random(len(states)))
 
     def q_at(self, observation: Any) -> Floats:
         columns, _ = self._columns(observation)
         if self._advisor is None:
             return super().q_at(self._state(observation, columns))
-        checked = self._checked(dict(zip(self._names, columns, strict=True)))
-        q = self._advisor.q(encode(self._advisor.features.variables, checked))
+        q = self._advisor.q(self._inputs(dict(zip(self._names, columns, strict=True))))
         values: Floats = self.world.as_counted(q[0])
         return values
 
     def value_at(self, observation: Any) -> float:
         if self._advisor is None:
             return super().value_at(self._state(observation, self._columns(observation)[0]))
-        return float(self.q_at(observation)[self.world.actions.index(self.act(observation))])
+        variables = dict(zip(self._names, self._columns(observation)[0], strict=True))
+        best = (
+            self.choices(variables)
+            if self._rule
+            else self._advisor.actions(self._inputs(variables))
+        )
+        return float(self.q_at(observation)[best[0]])
 
     @cached_property
     def _names(self) -> list[str]:
@@ -232,6 +295,10 @@ class Fitted(Estimated, Policy):
         if missing := [name for name in self._names if name not in variables]:
             raise QtrailError(f"The state has no {', '.join(missing)}. It needs {self._form}.")
         return {x.name: x.checked(variables[x.name]) for x in self._advisor.features.variables}
+
+    def _inputs(self, variables: Mapping[str, Any]) -> Array:
+        assert self._advisor is not None
+        return encode(self._advisor.features.variables, self._checked(variables))
 
     @property
     def _form(self) -> str:
@@ -295,9 +362,7 @@ class Fitted(Estimated, Policy):
         if asked == _RULE and self._saved_rule is not None:
             return self._saved_rule
         if self._learned is None:
-            raise QtrailError(
-                "Conclusion this rule needs the log, which is not saved. Fit it again."
-            )
+            raise QtrailError("Finding this rule needs the log, which is not saved. Fit it again.")
         rule = self._as_rule(self._learned, *asked)
         self._saved_rule = rule if asked == _RULE else self._saved_rule
         return rule
@@ -307,11 +372,11 @@ class Fitted(Estimated, Policy):
         variables = self.world.states.variables() if self.generalises else study.variables
         policy = np.where(self.policy >= 0, rule.actions(variables), -1)
         legal = self.world.legal
-        world, chances = _allowing(self.world, policy), self.chances
-        if chances is not None:
+        world, chances = _allowing(self.world, policy), None
+        if self.chances is not None and self.figures["world"] is not None:
             allowed = policy < 0 if legal is None else ~legal[np.arange(len(policy)), policy]
             policy = np.where(allowed, self.policy, policy)
-            chances = np.where(policy[:, None] >= 0, np.eye(chances.shape[1])[policy], chances)
+            chances = np.where(policy[:, None] >= 0, np.eye(self.q.shape[1])[policy], self.chances)
         found = type(self)(world, self.gamma, self.reward_q, policy, chances)
         found._advisor, found._rule, found._headers = self._advisor, rule, self._headers
         chosen = self.reward_q[np.arange(len(policy)), policy]
@@ -321,7 +386,9 @@ class Fitted(Estimated, Policy):
         pieces = counted_pieces(changes.lines(study, rule, trial), study.log.costs)
         found.figures = self.figures | figures_of(study, study.finding(trial))
         found.figures |= {"departures": pieces, "rule": found.lines, "keeps_today": False}
-        found.subject = "the rule"
+        found.figures["rollout"], found.subject = 1.0, "the rule"
+        if self.rollout < 1:
+            found.figures["notes"].append(views.rule_in_full(self.rollout))
         return found
 
     def _rule_if_possible(self) -> "Fitted | None":
@@ -337,6 +404,7 @@ class Fitted(Estimated, Policy):
             "headers": self._headers,
             "counts": self.counts,
             "advisor": self._advisor and self._advisor.describe(),
+            "draws_by_state": self._draws_by_state,
             "rule": self._rule and self._rule.describe(),
             "own_rule": rule and rule.describe(),
         }
@@ -351,18 +419,19 @@ class Fitted(Estimated, Policy):
             fitted._rule, fitted.subject = Rule.restore(saved["rule"]), "the rule"
         if saved["advisor"] is not None:
             fitted._advisor = Advisor.restore(saved["advisor"])
-            chosen = fitted.choices(fitted.world.states.variables())
-            expect(chosen.max() < fitted.q.shape[1], "it has an unknown action")
+            fitted._draws_by_state = bool(saved["draws_by_state"])
+            chances = fitted.chances_at(fitted.world.states.variables())
+            expect(chances.shape == fitted.q.shape, "it has an unknown action")
         if saved["own_rule"] is not None:
             fitted._saved_rule = cls.restore(saved["own_rule"])
+        expect(0 <= fitted.rollout <= 1, "its rollout is not a share")
         fitted.summary()  # It reads every figure.
         return fitted
 
     def summary(self) -> dict[str, Any]:
         summary = super().summary()
         del summary["fingerprint"]
-        world = None if self.chances is None else self.world.name
-        return summary | {"world": world, "value": self.value, "optimum": self.optimum}
+        return summary | {"value": self.value, "optimum": self.optimum}
 
     def table(self) -> dict[str, Any]:
         states = [self.world.states.value(index) for index in range(len(self.q))]

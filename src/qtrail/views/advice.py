@@ -13,8 +13,27 @@ if TYPE_CHECKING:
 Summary = Mapping[str, Any]
 
 
-def verdict_text(summary: Summary, subject: str) -> str:
-    """The verdict, and then its reason. `subject` is such as "the advice"."""
+def finding_text(summary: Summary, subject: str) -> str:
+    """The verdict, and how far the policy is rolled out. `subject` is such as "the advice"."""
+    verdict, rollout = _verdict_text(summary, subject), summary.get("rollout", 1)
+    if rollout == 1:
+        return verdict
+    if rollout == 0:
+        return f"{verdict} To limit the risk, {subject} draws its actions as the log did."
+    return (
+        f"{verdict} To limit the risk, {subject} takes its best guess in {percent(rollout)} of "
+        "steps, and otherwise draws an action as the log did."
+    )
+
+
+def rule_in_full(rollout: float) -> str:
+    return (
+        "The rule's figures are for following it in every step. The advice that it sums up takes "
+        f"its best guess in only {percent(rollout)} of them."
+    )
+
+
+def _verdict_text(summary: Summary, subject: str) -> str:
     verdict, lift, costs = summary["verdict"], summary["lift"], summary["costs"]
     if verdict == "cannot tell":
         keeps = " The advice keeps today's rule." if summary.get("keeps_today") else ""

@@ -1,75 +1,10 @@
-"""Eight decision problems, each with a good rule and a poor one, that run many episodes at once.
+"""The simulators on which the settings of `fit` were chosen."""
 
-A state is a dictionary of columns with an element for each episode. `fit` was tuned on those in
-`TUNED_ON`, and is reported on the others.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-State = dict[str, Any]
-Rule = Callable[[State], Any]
-
-
-@dataclass(frozen=True)
-class Simulator:
-    name: str
-    actions: tuple[str, ...]
-    gamma: float
-    logged_steps: int  # The log cuts each episode off here.
-    start: Callable[[int, Any], State]
-    step: Callable[[State, Any, Any], tuple[State, Any, Any]]  # Next state, reward, ended.
-    good: Rule
-    poor: Rule
-
-    def with_equal_actions(self) -> "Simulator":
-        """Whatever is chosen, the good rule's action is what happens."""
-        return replace(self, step=lambda state, _, rng: self.step(state, self.good(state), rng))
-
-    def log(self, rule: Rule, randomness: float, episodes: int, seed: int) -> dict[str, Any]:
-        """Columns as a database would give them: an id and a time, and no next state."""
-        rng = np.random.default_rng(seed)
-        state, alive, steps = self.start(episodes, rng), np.ones(episodes, bool), []
-        for time in range(self.logged_steps):
-            action = self._mixed(rule(state), randomness, rng)
-            following, reward, ended = self.step(state, action, rng)
-            row = {"episode": np.arange(episodes), "time": np.full(episodes, time)} | state
-            row |= {"action": np.array(self.actions)[action], "reward": reward, "terminated": ended}
-            steps.append({name: column[alive] for name, column in row.items()})
-            state, alive = following, alive & ~ended
-        return {name: np.concatenate([each[name] for each in steps]) for name in steps[0]}
-
-    @property
-    def variables(self) -> list[str]:
-        return list(self.start(1, np.random.default_rng(0)))
-
-    def returns(self, rule: Rule, randomness: float, episodes: int) -> Any:
-        """Discounted returns. Every rule meets the same luck, so that differences are precise."""
-        rng, dice = np.random.default_rng(12345), np.random.default_rng(54321)
-        state, alive, total = self.start(episodes, rng), np.ones(episodes, bool), np.zeros(episodes)
-        action, weight = np.zeros(episodes, int), 1.0
-        while weight * alive.mean() > 0.0005:
-            action[alive] = rule({name: column[alive] for name, column in state.items()})
-            state, reward, ended = self.step(state, self._mixed(action, randomness, dice), rng)
-            total += weight * alive * reward
-            alive, weight = alive & ~ended, weight * self.gamma
-        return total
-
-    @cache  # noqa: B019 (simulators live as long as the process)
-    def logged_value(self, rule: Rule, randomness: float) -> float:
-        return float(self.returns(rule, randomness, 100_000).mean())
-
-    def _mixed(self, action: Any, randomness: float, rng: Any) -> Any:
-        other = rng.integers(len(self.actions), size=len(action))
-        return np.where(rng.random(len(action)) < randomness, other, action)
-
-
-def _sigmoid(x: Any) -> Any:
-    return 1 / (1 + np.exp(-x))
+from benchmarks.logs.simulator import Simulator, State, sigmoid
 
 
 def _new_customers(n: int, rng: Any) -> State:
@@ -94,7 +29,7 @@ def _customer_week(state: State, action: Any, rng: Any) -> tuple[State, Any, Any
         "spend": np.round(np.exp(level + rng.normal(0, 0.22, n)), 2),
     }
     margin = 0.2 * spend - 0.1 * email - voucher * (1.5 + 0.12 * spend) + rng.normal(0, 1, n)
-    return following, margin, rng.random(n) < _sigmoid(risk)
+    return following, margin, rng.random(n) < sigmoid(risk)
 
 
 CUSTOMERS = Simulator(
@@ -128,7 +63,7 @@ def _machine_shift(state: State, action: Any, rng: Any) -> tuple[State, Any, Any
     """Running slowly spares the machine. A service or a breakdown renews it. Humidity is idle."""
     wear, load, n = state["wear"], state["load"], len(action)
     speed = np.array([1.0, 0.7, 0.0])[action]
-    broke = rng.random(n) < speed**2 * _sigmoid(8 * (wear * load - 1.1))
+    broke = rng.random(n) < speed**2 * sigmoid(8 * (wear * load - 1.1))
     output = 10 * load * speed * (1 - 0.3 * wear) - 25 * broke - 4 * (action == 2)
     worn = wear + rng.gamma(2, 0.05, n) * load * speed**2
     following = {
@@ -184,7 +119,7 @@ def _patient_visit(state: State, dose: Any, rng: Any) -> tuple[State, Any, Any]:
     effect = np.where(state["marker"] == "positive", 0.7, 0.35) * dose
     severity = state["severity"] + 0.15 - effect + rng.normal(0, 0.7, n)
     toxicity = 0.7 * state["toxicity"] + 0.5 * dose**1.5 * age / 60 + rng.uniform(0, 0.2, n)
-    died = rng.random(n) < _sigmoid(-7 + 0.55 * severity) + _sigmoid(-7.5 + 1.3 * toxicity)
+    died = rng.random(n) < sigmoid(-7 + 0.55 * severity) + sigmoid(-7.5 + 1.3 * toxicity)
     recovered = ~died & (severity < 1)
     following = state | {"severity": np.clip(severity, 0, 12), "toxicity": toxicity}
     return following, recovered.astype(float), died | recovered
@@ -261,5 +196,116 @@ IRRIGATION = Simulator(
     poor=lambda s: np.where(s["heat"] > 27, 2, 0),
 )
 
-TUNED_ON = (CUSTOMERS, STOCK, MACHINES, TREATMENT, CONTROL)
-REPORTED_ON = (QUEUES, PRICING, IRRIGATION)
+
+def _new_visitors(n: int, rng: Any) -> State:
+    numbers = ("basket", "loyalty", "haste", "income", "pages", "distance")
+    device = np.array(["phone", "desk"])[rng.integers(2, size=n)]
+    return dict(zip(numbers, rng.normal(size=(6, n)).round(3), strict=True)) | {"device": device}
+
+
+def _visit(state: State, action: Any, rng: Any) -> tuple[State, Any, Any]:
+    """One offer to each visitor, who buys or leaves. An offer costs some of the margin."""
+    pull = (
+        0 * state["basket"],
+        0.5 - 0.5 * state["income"] - 0.4 * state["loyalty"],
+        0.3 + 0.5 * state["distance"] + 0.3 * state["haste"],
+        0.2 + 0.6 * (state["device"] == "phone") * state["pages"],
+    )
+    odds = -0.3 + 0.6 * state["loyalty"] + 0.3 * state["pages"] + np.choose(action, pull)
+    margin = 20 + 3 * state["basket"] - np.array([0, 4, 2.5, 1])[action]
+    return state, margin * (rng.random(len(action)) < sigmoid(odds)), np.ones(len(action), bool)
+
+
+OFFERS = Simulator(
+    *("offers", ("none", "discount", "delivery", "sample"), 1.0, 1, _new_visitors, _visit),
+    good=lambda s: np.where(s["income"] + s["loyalty"] < -1, 1, np.where(s["distance"] > 0, 2, 3)),
+    poor=lambda s: np.where(s["loyalty"] > 0.5, 1, 0),
+)
+
+
+def _lesson(state: State, action: Any, rng: Any) -> tuple[State, Any, Any]:
+    """Harder work teaches more, if it is within reach. Only passing the course pays."""
+    level, week, luck = state["level"], state["week"], rng.random((3, len(action)))
+    learns = luck[0] < sigmoid(0.5 * level - 1.1 * action + 0.6) * (0.35 + 0.3 * action)
+    leaves = ~learns & (luck[1] < 0.02 * action**2)
+    following = {"level": np.minimum(level + learns, 7), "week": np.minimum(week + 1, 6)}
+    passes = (week == 6) & ~leaves & (luck[2] < sigmoid(following["level"] - 3.5))
+    return following, passes.astype(float), leaves | (week == 6)
+
+
+TUTORING = Simulator(
+    *("tutoring", ("easy", "middling", "hard"), 1.0, 7),
+    *(lambda n, rng: {"level": rng.integers(0, 4, n), "week": np.zeros(n, int)}, _lesson),
+    good=lambda s: np.where(s["level"] > 1, 1, 0),
+    poor=lambda s: np.where(s["week"] > 3, 2, 0),
+)
+
+
+def _room_hour(state: State, action: Any, rng: Any) -> tuple[State, Any, Any]:
+    """Keep a room near 21 degrees while it is in use, at a price that wanders."""
+    n, inside, outside, price = len(action), state["inside"], state["outside"], state["price"]
+    warmed = inside + state["leak"] * (outside - inside) + 0.45 * action + 0.4 * state["sun"]
+    following = state | {
+        "inside": warmed + rng.normal(0, 0.3, n),
+        "outside": 0.8 + 0.9 * outside + rng.normal(0, 1.5, n),
+        "price": np.exp(0.7 * np.log(price) + rng.normal(0, 0.25, n)),
+        "sun": np.clip(0.7 * state["sun"] + rng.uniform(-0.2, 0.5, n), 0, 1),
+        "use": np.where((state["use"] == "busy") ^ (rng.random(n) < 0.15), "busy", "empty"),
+    }
+    comfort = 10 - (state["use"] == "busy") * np.minimum((inside - 21) ** 2 / 2, 10)
+    return following, comfort - 0.5 * price * action + rng.normal(0, 1, n), np.zeros(n, bool)
+
+
+def _new_rooms(n: int, rng: Any) -> State:
+    return {
+        "inside": rng.normal(19, 2, n),
+        "outside": rng.normal(8, 3.5, n),
+        "price": rng.lognormal(0, 0.35, n),
+        "sun": rng.uniform(0, 1, n),
+        "leak": rng.uniform(0.06, 0.16, n),
+        "use": np.where(rng.random(n) < 0.5, "busy", "empty"),
+    }
+
+
+HEATING = Simulator(
+    *("heating", tuple("01234567"), 0.9, 24, _new_rooms, _room_hour),
+    good=lambda s: np.clip(2 * (20.5 - s["inside"]), 0, 7).astype(int),
+    poor=lambda s: np.where(s["inside"] < 18.5, 5, 1),
+)
+
+
+def _new_members(n: int, rng: Any) -> State:
+    return {
+        "weeks": rng.integers(0, 52, n),
+        "visits": rng.gamma(3, 0.8, n).round(2),
+        "distance": rng.lognormal(1.2, 0.6, n).round(1),
+        "age": rng.integers(18, 75, n),
+        "fee": rng.uniform(8, 16, n).round(2),
+        "friends": rng.poisson(1, n),
+        "plan": np.array(["day", "full", "student"])[rng.integers(3, size=n)],
+    }
+
+
+def _member_week(state: State, action: Any, rng: Any) -> tuple[State, Any, Any]:
+    """Each gesture works on one sharply bounded group of a gym's members, and on no one else."""
+    n, visits = len(action), state["visits"]
+    coached = (action == 1) & (state["weeks"] < 30) & (visits < 2) & (state["age"] > 35)
+    hosted = (action == 2) & (state["friends"] > 0) & (state["distance"] < 4)
+    risk = 0.03 + 0.06 * (visits < 1.5) + 0.03 * (state["distance"] > 6)
+    visits = 0.85 * visits + 0.15 * rng.gamma(1, 2, n) + 0.5 * coached
+    bought = 4 * hosted * (state["plan"] != "student") * rng.poisson(0.6, n)
+    margin = state["fee"] + bought - np.array([0, 1.2, 0.8])[action] + rng.normal(0, 2, n)
+    following = state | {"weeks": state["weeks"] + 1, "visits": visits.round(2)}
+    return following, margin, rng.random(n) < risk * np.where(coached, 0.5, 1)
+
+
+GYM = Simulator(
+    *("gym", ("none", "coach", "guest pass"), 0.95, 26, _new_members, _member_week),
+    good=lambda s: np.where((s["weeks"] < 30) & (s["visits"] < 2), 1, 2 * (s["friends"] > 0)),
+    poor=lambda s: np.where(s["weeks"] < 8, 1, 0),
+)
+
+SIMULATORS = (
+    *(CUSTOMERS, STOCK, MACHINES, TREATMENT, CONTROL, QUEUES, PRICING, IRRIGATION),
+    *(OFFERS, TUTORING, HEATING, GYM),
+)

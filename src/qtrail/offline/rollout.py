@@ -1,0 +1,87 @@
+"""How far to go from what a log did toward the best guess at a better policy.
+
+No fixed action is safe on a thin log: its usual actions may be worse than its random ones. So the
+best guess gets only as large a share of the steps as the evidence bears, and the rest go on as the
+log did. This is conservative policy iteration (Kakade and Langford, 2002).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import blake2b
+from typing import Self
+
+import numpy as np
+
+from qtrail.core.arrays import Array, Floats, Ints
+from qtrail.offline.estimates import Judgement, Trial
+
+_TOLERATED_LOSS = 0.01  # As a share of the baseline.
+RULED_OUT = 3.0  # An action this many standard errors behind the best guess is no longer drawn.
+_SHARES = np.linspace(1, 0, 11).round(1)
+
+
+def mixed(best: Ints, logged: Floats, rollout: float) -> Floats:
+    """Each action's chance. `logged` are the log's own, with 0 for an action that is ruled out."""
+    chances = (1 - rollout) * logged
+    chances[np.arange(len(best)), best] = 0
+    chances[np.arange(len(best)), best] = 1 - chances.sum(axis=1)
+    return chances
+
+
+def drawn(chances: Floats, luck: Floats) -> Ints:
+    """An action for each row, by a number from 0 to 1. A row with no chances gets -1."""
+    ladder = chances.cumsum(axis=1)
+    return np.where(ladder[:, -1] > 0, (ladder <= luck[:, None] * ladder[:, -1:]).sum(axis=1), -1)
+
+
+def luck_of(inputs: Array) -> Floats:
+    """A number from 0 to 1 for each row, which is as good as random but depends on it alone."""
+    digests = (blake2b(row.tobytes(), digest_size=4).digest() for row in inputs)
+    return np.frombuffer(b"".join(digests), "<u4") / 2**32
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A policy's held-out trial, and what the log says of it."""
+
+    trial: Trial
+    judgement: Judgement
+
+    @cached_property
+    def gains(self) -> Floats:
+        """What each unit gains in the log's own states.
+
+        That is far better measured than the lift, but it is blind to where the policy would lead.
+        """
+        return self.trial.judge.gains(self.trial.ratio)
+
+    @property
+    def is_safe(self) -> bool:
+        return self.judgement.lift.low >= self._floor or _least(self._credited) >= self._floor
+
+    def beats(self, other: Self) -> bool:
+        """Whether the log gives any sign that it is the better of the two."""
+        return _least(self.gains - other.gains, 1) > 0 or self.trial.is_better_than(other.trial)
+
+    def safe_rollout(self, fallback: Array) -> float:
+        """The largest share that is safe, or else the one that risks least.
+
+        `fallback` is each row's chance of its own action at a share of 0.
+        """
+        rest = self.trial.judge.gains(self.trial.judge.ratios(fallback))
+        lows = np.array([_least(share * self._credited + (1 - share) * rest) for share in _SHARES])
+        return float(_SHARES[np.minimum(lows, self._floor).argmax()])
+
+    @property
+    def _floor(self) -> float:
+        return -_TOLERATED_LOSS * abs(self.judgement.baseline.mean)
+
+    @property
+    def _credited(self) -> Floats:
+        """The gains, lowered until their low end is no more than the lift's estimate."""
+        return self.gains - max(_least(self.gains) - self.judgement.lift.mean, 0) / len(self.gains)
+
+
+def _least(gains: Floats, errors: float = 2) -> float:
+    """The sum of the units' gains, less this many standard errors."""
+    return float(gains.sum() - errors * gains.std() * np.sqrt(len(gains)))

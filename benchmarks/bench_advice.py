@@ -8,7 +8,6 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
-from typing import Any
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
@@ -44,7 +43,7 @@ def trials(name: str, kind: str) -> pd.DataFrame:
                 value = truth.true_value(simulator, policy, rule, like)
             row = {"name": name, "kind": kind, "episodes": episodes, "rollout": advice.rollout}
             row |= {
-                "true": value / abs(today) - today / abs(today),
+                "true": (value - today) / abs(today),
                 "claimed": advice.lift / abs(today),
             }
             for figure, true in zip(FIGURES, (value, today, value - today), strict=True):
@@ -70,13 +69,9 @@ def summary(logs: pd.DataFrame, by: list[str]) -> Iterator[list[str]]:
         ]
 
 
-def _one_thread() -> Any:
-    return threadpool_limits(1)
-
-
 if __name__ == "__main__":
     jobs = product((each.name for each in chosen(sys.argv[1:])), KINDS)
-    with ProcessPoolExecutor(initializer=_one_thread) as pool:
+    with ProcessPoolExecutor(initializer=threadpool_limits, initargs=(1,)) as pool:
         logs = pd.concat(pool.map(trials, *zip(*jobs, strict=True)))
     header = [
         "Logs",

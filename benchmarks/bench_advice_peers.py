@@ -2,7 +2,7 @@
 
 Every peer is tuned on the truth, log by log, and `fit` runs with its defaults. For d3rlpy's
 columns, set D3RLPY_PATH to a folder that holds it, as `pip install --target` makes. They take
-a minute a log, and the names of simulators on the command line limit the run to those.
+a minute a log. Names of simulators, "tuned" or "sepsis" on the command line choose the logs.
 """
 
 import json
@@ -10,21 +10,26 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from itertools import product
+from collections.abc import Callable
+from functools import partial
+from itertools import product, starmap
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 import qtrail as qt
 from benchmarks.logs import truth
-from benchmarks.logs.simulators import CUSTOMERS, REPORTED_ON, Rule, Simulator
+from benchmarks.logs.catalog import chosen
+from benchmarks.logs.sepsis import Sepsis
+from benchmarks.logs.simulator import Rule, Simulator
 from benchmarks.measure import print_table
 
-EPISODES, TRIED_IN, SEED = 3000, 1000, 1000
+EPISODES, SEED = 3000, 1000
+STAYS = {1000: 10, 10_000: 10, 100_000: 5}  # The logs of each size.
 LEAST_VISITS = (0, 5, 20, 100)  # SPIBB's one setting. At 0 it is the plain optimum of the counts.
 
 
@@ -62,7 +67,7 @@ def binned(simulator: Simulator, log: dict[str, Any], bins: int, least: int, tod
         edges[name] = (
             values[:-1] if is_few else np.nanquantile(log[name], np.arange(1, bins) / bins)
         )
-    sizes, dice = [len(each) + 1 for each in edges.values()], np.random.default_rng(0)
+    sizes = [len(each) + 1 for each in edges.values()]
 
     def cell(state: Any) -> Any:
         return np.ravel_multi_index(
@@ -71,84 +76,85 @@ def binned(simulator: Simulator, log: dict[str, Any], bins: int, least: int, tod
 
     log = log | {"number": (log["action"][:, None] == np.array(simulator.actions)).argmax(axis=1)}
     shape = int(np.prod(sizes)), len(simulator.actions)
-    ladder = spibb(log, cell(log), shape, simulator.gamma, least).cumsum(axis=1)
-
-    def rule(state: Any) -> Any:
-        rungs = ladder[cell(state)]
-        drawn = (rungs[:, :-1] < dice.random((len(rungs), 1))).sum(axis=1)
-        return np.where(rungs[:, -1] > 0, drawn, today(state))
-
-    return rule
+    table = spibb(log, cell(log), shape, simulator.gamma, least)
+    return truth.or_else(lambda state: table[cell(state)], today)
 
 
-def d3rlpy_results(simulator: Simulator, log: dict[str, Any]) -> dict[str, Any]:
+def d3rlpy_results(name: str, log: dict[str, Any], episodes: int = 0) -> list[list[float]]:
+    """For CQL and BCQ: the best value, the seconds up to it, and those of all the tuning."""
     if not (path := os.environ.get("D3RLPY_PATH")):
-        return {}
+        return []
     with TemporaryDirectory() as folder:
         np.savez(file := Path(folder, "log.npz"), **log)
-        command = [
-            sys.executable,
-            "-m",
-            "benchmarks.logs.d3rlpy_peer",
-            simulator.name,
-            file,
-            str(TRIED_IN),
-        ]
+        command = [sys.executable, "-m", "benchmarks.logs.d3rlpy_peer", name, file, str(episodes)]
         done = subprocess.run(
             command, check=True, stdout=subprocess.PIPE, env=os.environ | {"PYTHONPATH": path}
         )
-    return json.loads(done.stdout.splitlines()[-1])
+    return list(json.loads(done.stdout.splitlines()[-1]).values())
+
+
+def timed(fit: Callable[[], Any]) -> tuple[Any, float]:
+    """In CPU seconds on one thread, as d3rlpy is. Neither side's imports are timed."""
+    with threadpool_limits(1):
+        fit()
+        started = time.process_time()
+        return fit(), time.process_time() - started
+
+
+def d3rlpy_cells(found: list[list[float]], form: Callable[[float], str]) -> list[str]:
+    cells = [f"{form(value)} in {best:.1f} s ({total:.0f} s)" for value, best, total in found]
+    return cells or ["–", "–"]
 
 
 def against_peers(simulator: Simulator) -> list[str]:
-    rule = simulator.poor
-    log, today = (
-        simulator.log(rule, 0.2, EPISODES, SEED),
-        simulator.returns(rule, 0.2, TRIED_IN).mean(),
-    )
+    rule, episodes = simulator.poor, truth.episodes_for(simulator)
+    log = simulator.log(rule, 0.2, EPISODES, SEED)
+    today = simulator.returns(rule, 0.2, episodes).mean()
 
-    def gain(policy: Rule) -> float:
-        return float(simulator.returns(policy, 0, TRIED_IN).mean() / today - 1)
+    def value(policy: Rule) -> float:
+        return float(simulator.returns(policy, 0, episodes).mean())
 
-    truth.fit(simulator, simulator.log(rule, 0.2, 50, 0))  # Neither side's imports are timed.
-    started = time.process_time()
-    advice = truth.fit(simulator, log)
-    seconds = time.process_time() - started
+    def gain(value: float) -> str:
+        return f"{(value - today) / abs(today):+.1%}"
+
+    advice, seconds = timed(lambda: truth.fit(simulator, log))
     grid = product((4, 3, 8), LEAST_VISITS)
-    gains = {each: gain(binned(simulator, log, *each, rule)) for each in grid}
-    ours = gain(truth.as_rule(simulator, advice, rule))
-    row = [simulator.name, f"{ours:+.1%} in {seconds:.1f} s", f"{gains[4, 0]:+.1%}"]
-    row.append(f"{max(gains.values()):+.1%}")
-    found = d3rlpy_results(simulator, log)
-    for value, best, total in found.values():
-        row.append(f"{value / today - 1:+.1%} in {best:.1f} s ({total:.0f} s with tuning)")
-    row += ["–"] * (2 - len(found))
-    return row
+    values = {each: value(binned(simulator, log, *each, rule)) for each in grid}
+    return [
+        simulator.name,
+        f"{gain(value(truth.as_rule(simulator, advice, rule)))} in {seconds:.1f} s",
+        *map(gain, (values[4, 0], max(values.values()))),
+        *d3rlpy_cells(d3rlpy_results(simulator.name, log, episodes), gain),
+    ]
 
 
-def on_sepsis() -> Iterator[list[str]]:
-    sepsis = truth.Sepsis()
+def on_sepsis(stays: int, logs: int) -> list[str]:
+    sepsis, ours, held, widths, theirs = Sepsis(), [], 0, [], []
     states, shape = {"state": np.arange(sepsis.STATES)}, (sepsis.STATES, sepsis.ACTIONS)
-    for stays, logs in ((1000, 10), (10_000, 10), (100_000, 5)):
-        ours, held, theirs = [], 0, []
-        for seed in range(SEED, SEED + logs):
-            log = sepsis.log(stays, seed)
-            advice = qt.fit(pd.DataFrame(log), gamma=1, progress=False)
-            ours.append(sepsis.value_of(advice.act(states)))
-            held += advice.estimate_interval[0] <= ours[-1] <= advice.estimate_interval[1]
-            log["number"] = log["action"]
-            found = (spibb(log, log["state"], shape, 1, least) for least in (5, 10, 20, 50))
-            theirs.append(list(map(sepsis.value, found)))
-        width = np.ptp(advice.estimate_interval) / 2
-        figures = f"{np.mean(ours):.4f} ({min(ours):.4f})", f"± {width:.3f}", str(held)
-        yield [f"{stays:,}", str(logs), *figures, f"{np.max(theirs, axis=1).mean():.4f}"]
+    for seed in range(SEED, SEED + logs):
+        log = sepsis.log(stays, seed)
+        advice, seconds = timed(partial(qt.fit, pd.DataFrame(log), gamma=1, progress=False))
+        actions = [int(advice.world.actions.value(at)) for at in range(advice.q.shape[1])]
+        ours.append(sepsis.value(advice.chances_at(states) @ np.eye(sepsis.ACTIONS)[actions]))
+        held += advice.estimate_interval[0] <= ours[-1] <= advice.estimate_interval[1]
+        widths.append(np.ptp(advice.estimate_interval) / 2)
+        numbered = log | {"number": log["action"]}
+        found = (spibb(numbered, log["state"], shape, 1, least) for least in (5, 10, 20, 50))
+        theirs.append(max(map(sepsis.value, found)))
+    # d3rlpy gets the last log, unless its flags for each state would take gigabytes.
+    deep = d3rlpy_results("sepsis", log) if stays <= 10_000 else []
+    return [
+        *(f"{stays:,}", str(logs), f"{np.mean(ours):.4f} ({min(ours):.4f}) in {seconds:.1f} s"),
+        *(f"± {np.median(widths):.3f}", str(held), f"{np.mean(theirs):.4f}"),
+        *d3rlpy_cells(deep, "{:.4f}".format),
+    ]
 
 
 if __name__ == "__main__":
     names = sys.argv[1:]
     if not names or "sepsis" in names:
-        header = ["Stays", "Logs", "Survival (least)", "Interval", "Holds the truth", "SPIBB"]
-        print_table("ICU-Sepsis", header, on_sepsis())
-    chosen = [each for each in (CUSTOMERS, *REPORTED_ON) if not names or each.name in names]
+        header = ["Stays", "Logs", "Survival (least)", "Interval", "Holds the truth"]
+        rows = starmap(on_sepsis, STAYS.items())
+        print_table("ICU-Sepsis", [*header, "SPIBB", "CQL", "BCQ"], rows)
     header = ["Simulator", "`fit`", "Counts, by quartile", "SPIBB", "CQL", "BCQ"]
-    print_table("True lift over a poor rule", header, map(against_peers, chosen))
+    print_table("True lift over a poor rule", header, map(against_peers, chosen(names)))

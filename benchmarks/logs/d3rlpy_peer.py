@@ -8,6 +8,7 @@ import json
 import logging
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 import d3rlpy
@@ -15,7 +16,8 @@ import numpy as np
 import structlog
 import torch
 
-from benchmarks.logs import simulators
+from benchmarks.logs.catalog import BY_NAME
+from benchmarks.logs.sepsis import Sepsis
 
 CHECKPOINTS, STEPS = 4, 500  # Of 256 rows each.
 
@@ -35,10 +37,13 @@ def configs(gamma: float, scaler: Any) -> Any:
         yield "BCQ", d3rlpy.algos.DiscreteBCQConfig(action_flexibility=share, **shared)
 
 
-def best_of_each(simulator: Any, log: dict[str, Any], episodes: int) -> dict[str, Any]:
-    order = np.lexsort((log["time"], log["episode"]))
-    log = {name: column[order] for name, column in log.items()}
+def on_sepsis(log: dict[str, Any]) -> dict[str, Any]:
+    sepsis, flags = Sepsis(), np.eye(Sepsis.STATES, dtype=np.float32)
+    log |= {"observation": flags[log["state"]]}
+    return best_of_each(log, 1.0, lambda learner: sepsis.value_of(learner.predict(flags)))
 
+
+def on_simulator(simulator: Any, log: dict[str, Any], episodes: int) -> dict[str, Any]:
     def observe(state: Any) -> Any:
         parts = []
         for name in simulator.variables:
@@ -51,17 +56,30 @@ def best_of_each(simulator: Any, log: dict[str, Any], episodes: int) -> dict[str
     labels = {name: np.unique(x) for name, x in log.items() if x.dtype.kind == "U"}
     means = {name: np.nanmean(x) for name, x in log.items() if name not in labels}
     scales = {name: np.nanstd(x) for name, x in log.items() if name not in labels}
-    last = np.append(log["episode"][1:] != log["episode"][:-1], True)
     actions = (log["action"][:, None] == np.array(simulator.actions)).argmax(axis=1)
+
+    def value_of(learner: Any) -> float:
+        return float(simulator.returns(lambda s: learner.predict(observe(s)), 0, episodes).mean())
+
+    log |= {"observation": observe(log), "action": actions}
+    return best_of_each(log, simulator.gamma, value_of)
+
+
+def best_of_each(
+    log: dict[str, Any], gamma: float, value_of: Callable[[Any], float]
+) -> dict[str, Any]:
+    order = np.lexsort((log["time"], log["episode"]))
+    log = {name: column[order] for name, column in log.items()}
+    last = np.append(log["episode"][1:] != log["episode"][:-1], True)
     flags = log["terminated"], last & ~log["terminated"]
-    dataset = d3rlpy.dataset.MDPDataset(observe(log), actions, log["reward"], *flags)
+    dataset = d3rlpy.dataset.MDPDataset(log["observation"], log["action"], log["reward"], *flags)
     scaler = d3rlpy.preprocessing.MultiplyRewardScaler(1 / float(log["reward"].std()))
     if not log["terminated"].any():
         # A shift then changes no policy, and spares rare actions a long climb to the right level.
         scaler = d3rlpy.preprocessing.StandardRewardScaler()
     best: dict[str, Any] = {}
     totals = {"CQL": 0.0, "BCQ": 0.0}
-    for name, config in configs(simulator.gamma, scaler):
+    for name, config in configs(gamma, scaler):
         d3rlpy.seed(0)
         learner, seconds = config.create(), 0.0
         quiet = {"show_progress": False, "logger_adapter": d3rlpy.logging.NoopAdapterFactory()}
@@ -70,10 +88,7 @@ def best_of_each(simulator: Any, log: dict[str, Any], episodes: int) -> dict[str
             started = time.process_time()
             next(epochs)
             seconds += time.process_time() - started
-            value = simulator.returns(
-                lambda s, by=learner: by.predict(observe(s)), 0, episodes
-            ).mean()
-            best[name] = max(best.get(name, [-np.inf]), [float(value), seconds])
+            best[name] = max(best.get(name, [-np.inf]), [value_of(learner), seconds])
         totals[name] += seconds
     return {name: [*found, totals[name]] for name, found in best.items()}
 
@@ -82,5 +97,6 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
     name, path, episodes = sys.argv[1:]
-    found = best_of_each(getattr(simulators, name.upper()), dict(np.load(path)), int(episodes))
+    log = dict(np.load(path))
+    found = on_sepsis(log) if name == "sepsis" else on_simulator(BY_NAME[name], log, int(episodes))
     print(json.dumps(found))

@@ -63,14 +63,14 @@ def test_a_rule_that_was_never_varied_is_kept(logs, binned):
 
 def test_equal_actions_seldom_claim_a_gain_and_intervals_narrow(logs):
     simulator = logs.tuned_on.QUEUES.with_equal_actions()
-    sizes = [60] * 10 + [600]
+    sizes = [60] * 10 + [600] * 3
     fits = [
         logs.truth.fit(simulator, simulator.log(simulator.good, 0.2, n, at))
         for at, n in enumerate(sizes)
     ]
-    assert sum(holds(each.lift_interval, 0) for each in fits) >= 10
-    widths = [np.ptp(each.lift_interval) for each in fits]
-    assert widths[-1] < np.median(widths) / 2
+    assert sum(holds(each.lift_interval, 0) for each in fits) >= 12
+    widths = np.ptp([(each.lift_interval, each.estimate_interval) for each in fits], axis=2)
+    assert (np.median(widths[10:], axis=0) < np.median(widths[:10], axis=0) / 2).all()
 
 
 @pytest.mark.parametrize("cautious", [True, False])
@@ -148,3 +148,22 @@ def test_a_loop_that_pays_for_ever_has_no_value_at_gamma_1():
     )
     with pytest.raises(qt.QtrailError, match="gamma below 1"):
         qt.fit(log.assign(reward=np.linspace(1, 2, 60), terminated=[0, 1] * 30), gamma=1)
+
+
+def test_noisy_rewards_do_not_lure_a_table_from_a_good_rule(logs):
+    simulator = logs.tuned_on.STOCK
+    log = simulator.log(simulator.good, 0.2, 1000, 0)
+    log["reward"] += np.random.default_rng(0).normal(0, 6 * log["reward"].std(), 30_000)
+    advice = logs.truth.fit(simulator, log, rollout=1)
+    rule = logs.truth.as_rule(simulator, advice, simulator.good)
+    value, usual = (simulator.returns(each, 0, 300).mean() for each in (rule, simulator.good))
+    assert value > 0.98 * usual
+
+
+def test_an_interval_holds_where_the_advice_leads_to_thin_states(logs):
+    simulator = logs.tuned_on.PRICING
+    for seed in range(5):
+        log = simulator.log(simulator.poor, 0.2, 300, seed)
+        advice = logs.truth.fit(simulator, log, generalise=False)
+        rule = logs.truth.as_rule(simulator, advice, simulator.poor)
+        assert holds(advice.estimate_interval, simulator.returns(rule, 0, 2000).mean())

@@ -46,6 +46,11 @@ class CheckedLog:
     def __init__(self, log: Log, gamma: float, generalise: bool | None = None) -> None:
         if gamma == 1 and not log.ended.any():
             raise QtrailError("No episode of this log ends, so give a gamma below 1.")
+        if not log.countable.any():
+            raise QtrailError(
+                "No row that goes on has a next state, and the endings alone would mislead. Check "
+                "the episode's id, or mark every row as an ending if each decision stands alone."
+            )
         self.log = log = _row_by_row(log)
         self.sample, self.variables = Sample(log, gamma), variables_of(log)
         self.model: Any
@@ -137,7 +142,16 @@ class Advice:
 
     @cached_property
     def finding(self) -> Conclusion:
-        return self.study.finding(self.trial)
+        found = self.study.finding(self.trial)
+        if self.mode != "cautious" or not self.by_fold or not isinstance(self.study.model, Counts):
+            return found
+        # In a thin state, a fold's advice lacks the very rows that the whole log's advice rests
+        # on. There the truth may be as good as the table's own values.
+        estimate, baseline, lift, coverage = found.judgement
+        own = np.nanmean(self.learned.v[self.study.log.starts]) - estimate.mean
+        more = float(self.rollout * self.trial.valuation.thin * max(own, 0))
+        estimate, lift = (each._replace(high=each.high + more) for each in (estimate, lift))
+        return found._replace(judgement=Judgement(estimate, baseline, lift, coverage))
 
     @cached_property
     def actions(self) -> Ints:
@@ -192,6 +206,8 @@ def advise(study: CheckedLog, cautious: bool, rollout: float | None, progress: P
         advice = _best_guess(study, mode, progress)
     if rollout is None and cautious and advice.by_fold:
         guess = Candidate(advice.trial, advice.finding.judgement)
+        if isinstance(model, Counts) and not guess.is_safe:
+            guess = replace(guess, expected=model.expected_gain(advice.learned, study.judge.own))
         usual = Candidate(study.usual, study.usual.judgement())
         if usual.is_safe and not (guess.is_safe and guess.beats(usual)):
             return _usual_advice(study)

@@ -21,7 +21,8 @@ from qtrail.solvers.optimal import solve_optimal
 # In standard errors, for each factor of e by which an action is rarer than the usual one. Where
 # rare actions clearly differ from usual ones, luck among them costs more, so the margin is wider.
 _MARGIN, _EXTRA_MARGIN = 0.2, 0.25
-_RARE = 0.02
+_RARE = 0.02  # Of a state's rows.
+_THIN = 5  # Rows of the policy's own in a state.
 _MANY_OUTCOMES = 100_000
 _ENDLESS = 1e6  # Steps' worth of reward.
 _FEWEST_IN_A_CELL = 10
@@ -100,6 +101,10 @@ class Counts:
     @cached_property
     def tries(self) -> Floats:
         return self.by_pair(self.plain.total)
+
+    def effective_tries(self, weights: Weights) -> Floats:
+        tries: Floats = self.by_pair(weights.total) ** 2 * inverse(weights.squared)
+        return tries
 
     @cached_property
     def is_deterministic(self) -> bool:
@@ -180,6 +185,9 @@ class Counts:
             float(occupancy[rows == 0].sum()),
             float(occupancy.sum()),
             None if chosen is None else 1 - total * inverse(visits),
+            thin=0.0
+            if self.is_deterministic
+            else float(occupancy @ (rows < _THIN) / occupancy.sum()),
             is_endless=is_endless,
         )
 
@@ -224,6 +232,23 @@ class Counts:
 
     def scores(self, table: CountedPolicy, states: Ints) -> Floats:
         return table.scores[states]
+
+    def expected_gain(self, table: CountedPolicy, own: Valuation) -> tuple[float, float]:
+        """What a policy should gain in the log's own states, by the prior, and its standard error.
+
+        Over many states, luck evens out. Held-out steps are too noisy to show that.
+        """
+        tries, (mean, variance) = (
+            self.effective_tries(self._all_folds),
+            self.moments(self._all_folds, own.values),
+        )
+        usual, actions = tries.argmax(axis=1), np.arange(self.shape[1])
+        prior = fit_prior(tries, mean, variance, usual, to_judge=True)
+        taken = (actions == table.policy[:, None]) * self.tries.sum(axis=1, keepdims=True)
+        exposure = own.weights[:, None] * (taken - self.tries)
+        departing = (exposure * prior.noise * (1 - prior.trust))[actions != usual[:, None]].sum()
+        variance = (exposure**2 * prior.variance).sum() + (departing * prior.departure_error) ** 2
+        return float((exposure * prior.shrunk(mean)).sum()), float(np.sqrt(variance))
 
     def chances(self, table: CountedPolicy, states: Ints, rollout: float) -> Floats:
         logged = self.shares.astype(np.float64) if table.logged is None else table.logged
@@ -278,8 +303,7 @@ class Counts:
 
 def _cautious_table(counts: Counts, weights: Weights) -> CountedPolicy:
     """Policy iteration on the shrunk model, from the log's own policy."""
-    total = counts.by_pair(weights.total)
-    tries = total**2 * inverse(weights.squared)
+    total, tries = counts.by_pair(weights.total), counts.effective_tries(weights)
     tried, states = tries > 0.5, np.arange(len(total))
     is_known = np.append(tried.any(axis=1), True)
     usual = tries.argmax(axis=1)
@@ -297,12 +321,12 @@ def _cautious_table(counts: Counts, weights: Weights) -> CountedPolicy:
         # An unexplored state is as bad as the worst that is known.
         mean, variance = counts.moments(weights, np.where(is_known[:-1], values, values.min()))
         if done < _TUNING_ROUNDS:
-            offset, trust, error, score = fit_prior(tries, mean, variance, usual)
-            level_share = trust * inverse(trust.sum(axis=1, keepdims=True))
-            errors = _MARGIN + _EXTRA_MARGIN * np.clip(abs(score) / 2 - 1, 0, 1)
+            prior = fit_prior(tries, mean, variance, usual)
+            offset, trust, error, level_share = *prior[:3], prior.level_share
+            score = abs(prior.departure) / prior.departure_error
+            errors = _MARGIN + _EXTRA_MARGIN * np.clip(score / 2 - 1, 0, 1)
             margin = errors * rarity * np.sqrt(error + error[states, usual][:, None])
-        level = (level_share * (mean - offset)).sum(axis=1, keepdims=True)
-        q = np.where(tried, trust * mean + (1 - trust) * (level + offset), -np.inf)
+        q = np.where(tried, prior.shrunk(mean), -np.inf)
         scores = np.where(allowed, q - margin, -np.inf)
         best = scores.argmax(axis=1)
         if done > 0:

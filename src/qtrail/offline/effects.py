@@ -4,9 +4,10 @@ Each effect is a Bayesian ridge regression, in which the data decide how much ea
 It is kept as a linear map from V's coefficients, so policy iteration never refits it.
 """
 
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -32,7 +33,8 @@ class Steps(NamedTuple):
     unit: Ints
 
     def take(self, rows: Ints | slice) -> Self:
-        return self._make(each[rows] for each in self)
+        columns: Iterable[Any] = self
+        return type(self)(*(each[rows] for each in columns))
 
     def widened(self, trees: list[Tree], gamma: float) -> Self:
         """With the trees' leaves as further features."""
@@ -83,7 +85,7 @@ class Sums(NamedTuple):
     def only(self, features: Ints) -> Self:
         values = np.append(features, [-2, -1])
         pairs = zip(self, (features, values, features, values), strict=True)
-        return self._make(each.take(features, -2).take(columns, -1) for each, columns in pairs)
+        return type(self)(*(each.take(features, -2).take(columns, -1) for each, columns in pairs))
 
 
 def loadings_of(actions: list[str]) -> list[Floats]:
@@ -127,9 +129,8 @@ def fit_effects(
         noise = weighted_noise(error, few.weight, few.action, actions)
         for loading in loadings:
             scale = (loading**2 @ noise)[:, None, None]
-            gram, seen = (
-                np.tensordot(*x, 1) / scale for x in ((loading**2, grams), (loading, left))
-            )
+            gram = np.tensordot(loading**2, grams, 1) / scale
+            seen = np.tensordot(loading, left, 1) / scale
             prior = fit_prior(gram, seen @ values, groups, *bounds * max(error.var(), 1e-20))
             covariance = posterior(gram, prior)
             found = np.tensordot(loading.T, covariance @ seen, 1)

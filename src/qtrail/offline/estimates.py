@@ -17,6 +17,8 @@ from qtrail.io.tables.episodes import Log, chunks
 
 FEWEST_UNITS = 20  # With fewer, nothing can be held out and no interval is given.
 _ENOUGH_EPISODES = 40
+_CHOICE = (2.24 / 1.96) ** 2 - 1  # Bonferroni's correction for two, as a share of the variance.
+_CLEAR_GAP = 3  # Standard errors.
 _ROWS_FOR_A_RANGE = 500_000
 
 
@@ -50,13 +52,16 @@ class Sample:
         share = most / max(int(np.count_nonzero(among)), 1)
         return np.flatnonzero(among if share >= 1 else among & (self.unit < share * self.units))
 
+    def by_unit(self, rows: Ints, terms: Array) -> Floats:
+        return np.bincount(self.unit[rows], terms, self.units).astype(np.float64)
+
     def targets(self, values: Floats, rows: slice | Ints) -> Floats:
         """Reward plus the discounted value of the next state."""
         log = self.log
         future = np.where(log.ended[rows], 0.0, values[log.next_state[rows]])
         return log.reward[rows] + self.gamma * future
 
-    def errors(self, values: Floats, rows: slice) -> Floats:
+    def errors(self, values: Floats, rows: slice | Ints) -> Floats:
         """Temporal-difference errors."""
         return self.targets(values, rows) - values[self.log.state[rows]]
 
@@ -73,6 +78,8 @@ class Valuation(NamedTuple):
     # bias a held-out estimate, since which rows agree with the advice depends on the others' luck.
     shift: Floats | None = None
     missed: Floats | None = None  # For each row, what `weights` miss of the log's exact weights.
+    thin: float = 0.0  # The share of its steps in states of which the log shows little.
+    stitched: tuple[Ints, Floats] | None = None  # Some rows, and a second opinion on their weights.
     correction: Floats | None = None  # For each unit, what undoes the luck of being fitted to it.
     is_endless: bool = False  # At gamma 1, rewards or costs add up for ever.
 
@@ -134,6 +141,10 @@ class Judge:
         return self.valuer.valuation(self.valuer.sample.usable, None)
 
     @cached_property
+    def own_terms(self) -> "_Terms":
+        return _corrected(self.valuer.sample, self.own, self.valuer.sample.usable)
+
+    @cached_property
     def widest(self) -> float:
         """How far apart the best and the worst outcomes of a step are."""
         sample = self.valuer.sample
@@ -160,6 +171,7 @@ class Judge:
         """For each unit, the advantage of a policy's actions in the states that the log visits.
 
         Their sum is the rate at which the log's value would grow as the policy began to take over.
+        It is far better measured than the lift, but is blind to where the policy would lead.
         """
         sample = self.valuer.sample
         totals = np.zeros(sample.units)
@@ -177,18 +189,27 @@ class Trial:
     ratio: Array
     valuation: Valuation
 
+    @cached_property
+    def gains(self) -> Floats:
+        return self.judge.gains(self.ratio)
+
     def judgement(self, usual: "Trial | None" = None, is_given: bool = False) -> Judgement:
         """A policy that `is_given` may go where the log never did.
 
         For cross-fitted advice, `usual` is the trial of the log's usual actions. Each fold's
         departures from them were learned from the other folds, so the folds' errors are not
-        independent. That can double their variance, and so it is counted twice.
+        independent. That can double their variance, and so it is counted twice. The
+        advice is then the better-looking of two policies, which widens the lift's interval too.
         """
-        theirs, ours = self._terms
+        theirs, ours = self._terms, self.judge.own_terms
         variances = self._unseen_variances()
         if usual is not None:
-            variances[::2] += min((theirs - usual._terms[0]).variance, (theirs - ours).variance)
+            variances[::2] += min((theirs - usual._terms).variance, (theirs - ours).variance)
+            variances[2] += _CHOICE * ((theirs - ours).variance + variances[2])
         unknown = self.judge.valuer.misfit * abs(theirs.mean - ours.mean)
+        if self.valuation.thin:  # What is gained there could be missed, or made up.
+            scale = max(abs(theirs.mean - ours.mean), abs(self.gains.sum()))
+            unknown += self.valuation.thin * scale
         if is_given:  # An action that was never tried could be as good or as bad as any.
             unknown += min(self.valuation.uncovered, 1.0) * self.judge.widest
         return Judgement(
@@ -199,7 +220,7 @@ class Trial:
         )
 
     def is_better_than(self, other: "Trial") -> bool:
-        change = self._terms[0] - other._terms[0]
+        change = self._terms - other._terms
         return self._interval(change, change.variance).low > 0
 
     def shares_of_lift(self, group: Ints, groups: int) -> list[Interval]:
@@ -214,28 +235,29 @@ class Trial:
             gain[rows] = weight * sample.errors(self.judge.own.values, rows)
         for each in range(groups):
             rows_of = np.flatnonzero(group == each)
-            totals = np.bincount(sample.unit[rows_of], gain[rows_of], sample.units)
+            totals = sample.by_unit(rows_of, gain[rows_of])
             shares.append(self._interval(_Terms(totals.sum(), totals - totals.mean()), 0.0))
         return shares
 
     @cached_property
-    def _terms(self) -> tuple["_Terms", "_Terms"]:
-        usable = self.judge.valuer.sample.usable
-        return self._corrected(self.valuation, self.ratio), self._corrected(self.judge.own, usable)
+    def _terms(self) -> "_Terms":
+        """If the values are right, any weights give the same estimate.
 
-    def _corrected(self, valuation: Valuation, ratio: Array) -> "_Terms":
-        sample = self.judge.valuer.sample
-        totals = np.zeros(sample.units)
-        if valuation.correction is not None:
-            totals += valuation.correction
-        for rows in chunks(sample.size):
-            weight = valuation.weight(sample, ratio, rows)
-            np.add.at(totals, sample.unit[rows], weight * sample.errors(valuation.values, rows))
-        first = valuation.values[sample.log.starts]
-        mean = first.mean() + totals.sum()
-        if len(first) == len(units := sample.unit[sample.log.begins]):
-            np.add.at(totals, units, (first - first.mean()) / len(first))
-        return _Terms(mean, totals - totals.mean())
+        So a clear gap between two shows that they are wrong where the policy goes. The clearer it
+        is, the more the estimate follows the stitched weights, which do not rest on the features.
+        """
+        sample, values = self.judge.valuer.sample, self.valuation.values
+        terms = _corrected(sample, self.valuation, self.ratio)
+        if self.valuation.stitched is None:
+            return terms
+        rows, weight = self.valuation.stitched
+        totals = sample.by_unit(rows, weight * sample.errors(values, rows))
+        gap = _from_starts(sample, values, totals) - terms
+        if (chance := _CLEAR_GAP**2 * gap.variance) >= gap.mean**2:
+            return terms
+        trust = 1 - (chance / gap.mean**2) ** 2
+        influence = terms.influence + trust * gap.influence
+        return _Terms(terms.mean + trust * gap.mean, influence, abs(gap.mean) / 2)
 
     def _unseen_variances(self) -> Floats:
         """Of the estimate, the baseline and the lift: what the log's own scatter does not show."""
@@ -264,7 +286,7 @@ class Trial:
         # Student's quantile, for as many units as really carry the variance (Satterthwaite).
         share = (squares @ squares) / variance**2 if variance > 0 else 0.0
         quantile = 1.96 + 2.4 * share + 3 * share**2
-        margin = float(quantile * math.sqrt(variance) + unknown)
+        margin = float(quantile * math.sqrt(variance) + unknown + terms.doubt)
         return Interval(mean, mean - margin, mean + margin)
 
 
@@ -274,10 +296,31 @@ class _Terms:
 
     mean: float
     influence: Floats
+    doubt: float = 0.0  # How far off it may be, apart from luck.
 
     @property
     def variance(self) -> float:
         return float(self.influence @ self.influence)
 
     def __sub__(self, other: "_Terms") -> "_Terms":
-        return _Terms(self.mean - other.mean, self.influence - other.influence)
+        mean, influence = self.mean - other.mean, self.influence - other.influence
+        return _Terms(mean, influence, self.doubt + other.doubt)
+
+
+def _corrected(sample: Sample, valuation: Valuation, ratio: Array) -> _Terms:
+    totals = np.zeros(sample.units)
+    if valuation.correction is not None:
+        totals += valuation.correction
+    for rows in chunks(sample.size):
+        weight = valuation.weight(sample, ratio, rows)
+        np.add.at(totals, sample.unit[rows], weight * sample.errors(valuation.values, rows))
+    return _from_starts(sample, valuation.values, totals)
+
+
+def _from_starts(sample: Sample, values: Floats, totals: Floats) -> _Terms:
+    """The value of the starting states, plus the units' weighted errors."""
+    first = values[sample.log.starts]
+    mean = first.mean() + totals.sum()
+    if len(first) == len(units := sample.unit[sample.log.begins]):
+        np.add.at(totals, units, (first - first.mean()) / len(first))
+    return _Terms(mean, totals - totals.mean())

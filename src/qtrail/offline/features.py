@@ -248,13 +248,13 @@ class Basis:
         products = products[:, : min(room, _MOST_PRODUCTS)]
         basis = cls(mean, scale, curved, quantiles, products, np.zeros((0, len(mean))), np.zeros(0))
         some = inputs[:4000]
-        places = np.unique(basis._places(basis._lines(some), basis._ranks(some)), axis=0)
+        places = np.unique(basis._places(basis.lines(some), basis._ranks(some)), axis=0)
         centres = _spread_out(places, min(room // 2, _MOST_BUMPS, len(places)))
         gaps = np.sort(((centres[:, None] - centres) ** 2).sum(axis=2), axis=1)
-        widths = 4 * gaps[:, 1:3].mean(axis=1) if len(centres) > 1 else np.ones(len(centres))
+        widths = 2 * gaps[:, 1:3].mean(axis=1) if len(centres) > 1 else np.ones(len(centres))
         return cls(mean, scale, curved, quantiles, products, centres, widths)
 
-    def _lines(self, inputs: Array) -> Array:
+    def lines(self, inputs: Array) -> Array:
         lines: Array = (inputs - self.mean.astype(np.float32)) / self.scale.astype(np.float32)
         return lines
 
@@ -275,7 +275,7 @@ class Basis:
 
     def __call__(self, inputs: Array) -> list[Array]:
         """Blocks of columns, in the order of `groups`."""
-        lines = self._lines(inputs)
+        lines = self.lines(inputs)
         ranks, centres = self._ranks(inputs), self.centres.astype(np.float32)
         x = ranks[:, self.curved]
         square = x * x

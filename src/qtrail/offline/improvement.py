@@ -13,7 +13,7 @@ from qtrail.io.tables.episodes import chunks
 from qtrail.offline.advisor import BLOCK, Advisor, Features
 from qtrail.offline.effects import Steps, Sums, fit_effects, loadings_of
 from qtrail.offline.features import Tree
-from qtrail.offline.least_squares import fixed_point, products, whitening
+from qtrail.offline.least_squares import fixed_point, products, thinned, whitening
 
 FOLDS = 6
 FEWEST_TRIES = 3  # In a context, for an action to be advised there.
@@ -115,10 +115,8 @@ class Improver:
         if len(rows := np.flatnonzero(among)) < _FEWEST_TREE_ROWS:
             return []
         # Rare actions carry most of the evidence, so a long log gives up usual ones first.
-        lots = np.random.default_rng(0).random(len(rows)) / self.steps.weight[rows]
-        limit = np.sort(lots)[_MOST_TREE_ROWS] if len(rows) > _MOST_TREE_ROWS else 1.0
-        steps = self.steps.take(rows[lots < limit])
-        stands_for = 1 / np.minimum(limit * steps.weight, 1, dtype=np.float32)
+        kept, stands_for = thinned(self.steps.weight[rows], _MOST_TREE_ROWS)
+        steps = self.steps.take(rows[kept])
         gram, onward, paid = products(steps.here, steps.there, steps.pay[:, 0], stands_for)
         values = np.append(fixed_point(whitening(gram), onward, paid), [1, 0])
         parts, weight = steps.parts(values, self.gamma).T, steps.weight * stands_for
@@ -157,19 +155,6 @@ class Improver:
         margins = np.where(allowed, margin * rarity + 1e-9, np.inf)  # The usual action wins a tie.
         margins[np.arange(len(counts)), usual] = 0
         return margins
-
-
-def unfamiliarity(here: Array, there: Array, gamma: float) -> Array:
-    """How far each next state's leverage, in a table 1 / sqrt(visits), exceeds the median."""
-    white = whitening((here.T @ here).astype(np.float64)).astype(np.float32)
-
-    def leverage(features: Array) -> Array:
-        blocks = (features[rows] @ white for rows in chunks(len(features), BLOCK))
-        return np.sqrt(np.concatenate([np.einsum("sf,sf->s", x, x) for x in blocks]))
-
-    median = np.median(leverage(here[:: len(here) // _MOST_PLANNING_ROWS + 1]))
-    excess: Array = np.maximum(np.minimum(leverage(there), gamma) - gamma * median, 0)
-    return excess
 
 
 def _grams_by(label: Ints, features: Array) -> Iterator[tuple[int, Array]]:

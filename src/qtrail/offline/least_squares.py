@@ -27,6 +27,15 @@ def products(
     return gram, gram + change, paid
 
 
+def thinned(weight: Array, most: int) -> tuple[Ints, Array]:
+    """At most so many rows, the heavier the likelier, and the number that each stands for."""
+    if len(weight) <= most:
+        return np.arange(len(weight)), np.ones(len(weight), np.float32)
+    lots = np.random.default_rng(0).random(len(weight)) / weight
+    kept = np.flatnonzero(lots < (limit := np.partition(lots, most)[most]))
+    return kept, 1 / np.minimum(limit * weight[kept], 1, dtype=np.float32)
+
+
 def whitening(gram: Floats) -> Floats:
     """A map to uncorrelated features of unit size, without those that others already give."""
     scale = np.sqrt(gram.diagonal() + 1e-6 * gram[0, 0] + 1e-30)

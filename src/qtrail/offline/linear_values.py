@@ -13,6 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from qtrail.core.arrays import Array, Floats, Ints
+from qtrail.io.tables.episodes import chunks
+from qtrail.offline.advisor import BLOCK
 from qtrail.offline.least_squares import fit_prior, posterior, products, whitening
 
 # Of a change in the values, in variances of a TD error: the first prior, the least and the most.
@@ -86,6 +88,19 @@ class LinearValues:
                     solution, ratio, rows
                 )
         return solution, change / 2
+
+    @cached_property
+    def leverages(self) -> tuple[Array, float]:
+        """Of each step's next state, and of the median state. In a table each is 1 / visits."""
+        white = whitening(self._own_systems.noise.sum(axis=0)).astype(np.float32)
+
+        def leverage(features: Array) -> Array:
+            blocks = (features[rows] @ white for rows in chunks(len(features), BLOCK))
+            return np.concatenate([np.einsum("sf,sf->s", x, x) for x in blocks])
+
+        some = self.here[:: len(self.here) // BLOCK + 1]
+        following = leverage(self.there) / np.maximum(self.there[:, 0] ** 2, 1e-12)
+        return np.minimum(following, 1), float(np.median(leverage(some)))
 
     def _terms(self, solution: Solution, ratio: Array, rows: slice) -> Floats:
         """Each step's part in the doubly robust estimate."""

@@ -16,14 +16,17 @@ from qtrail.offline.advisor import BLOCK, Advisor, Features
 from qtrail.offline.effects import Steps
 from qtrail.offline.estimates import Sample, Valuation
 from qtrail.offline.features import Basis, Columns, Habits, Variable, encode
-from qtrail.offline.improvement import FEWEST_TRIES, FOLDS, Improver, unfamiliarity
-from qtrail.offline.least_squares import whitening
+from qtrail.offline.improvement import FEWEST_TRIES, FOLDS, Improver
+from qtrail.offline.least_squares import thinned, whitening
 from qtrail.offline.linear_values import LinearValues
+from qtrail.offline.stitching import stitched_visits
 
 _MOST_ROWS = 250_000  # That a regression is fitted to. All rows judge it.
 _MOST_HABIT_ROWS = 40_000
 _COMMON = 0.03  # An action with this share of a context's rows has been tried there.
 _EDGE = 0.25  # In standard deviations of each variable.
+_THIN = 0.05  # The leverage of a state that is as good as seen 20 times, by any action.
+_FEWEST_STITCHED, _MOST_STITCHED = 100, 12_000
 _LEAST_CHANCE = 0.005
 
 
@@ -80,10 +83,10 @@ class FeatureModel:
     def valuation(self, ratio: Array, chosen: Ints | None) -> Valuation:
         log, usable = self.sample.log, self.sample.usable
         solution, correction = self._linear.own, None
+        share = len(self.rows) / int(np.count_nonzero(usable))
         if chosen is not None and ratio[self.rows].any():
             solution, change = self._linear.following(ratio[self.rows].astype(np.float32))
-            correction = np.bincount(self.sample.unit[self.rows], change, self.sample.units)
-        share = len(self.rows) / int(np.count_nonzero(usable))
+            correction = self.sample.by_unit(self.rows, share * change)
         parts = np.column_stack([solution.values, share * solution.weights]).astype(np.float32)
         found = np.empty((parts.shape[1], len(self.inputs)))
         for rows in chunks(len(self.inputs), BLOCK):
@@ -95,10 +98,26 @@ class FeatureModel:
             missed = route and route.trust * (route.weight - found[2, log.state])
             return Valuation(values, weights, steps=float(visits.sum()), missed=missed)
         untried = (chosen < 0) | ~self.tried[self.context[log.state], chosen]
+        taken = visits[self.rows] * ratio[self.rows]
         return Valuation(
             *(values, weights, 0.0, float(visits @ untried), float(visits.sum()) or 1.0),
-            correction=None if correction is None else share * correction,
+            thin=float(taken @ (self._linear.leverages[0] > _THIN) / (taken.sum() or 1)),
+            stitched=self._stitched(ratio),
+            correction=correction,
         )
+
+    def _stitched(self, ratio: Array) -> tuple[Ints, Floats] | None:
+        log, rows = self.sample.log, self.rows[ratio[self.rows] > 0]
+        if len(rows) < _FEWEST_STITCHED or log.ended[rows].all():
+            return None
+        kept, stands_for = thinned(ratio[rows], _MOST_STITCHED)
+        rows, starts = rows[kept], log.starts[:: len(log.starts) // _MOST_STITCHED + 1]
+        here, there, first = (
+            self.features.basis.lines(self.inputs[states])
+            for states in (log.state[rows], log.next_state[rows], starts)
+        )
+        discount = self.sample.gamma * ~log.ended[rows]
+        return rows, stitched_visits(here, there, discount, ratio[rows] * stands_for, first)
 
     @cached_property
     def _linear(self) -> LinearValues:
@@ -180,7 +199,8 @@ class FeatureModel:
     def _improver(self) -> Improver:
         log, rows = self.sample.log, self.rows
         state, ended = log.state[rows], log.ended[rows]
-        unfamiliar = unfamiliarity(self.here, self.there, self.sample.gamma)
+        following, median = self._linear.leverages
+        unfamiliar = self.sample.gamma * np.maximum(np.sqrt(following) - np.sqrt(median), 0)
         steps = Steps(
             *(self.inputs[state], self.inputs[log.next_state[rows]], self.here, self.there),
             np.column_stack([log.reward[rows], unfamiliar]),

@@ -6,7 +6,6 @@ log did. This is conservative policy iteration (Kakade and Langford, 2002).
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from hashlib import blake2b
 from typing import Self
 
@@ -15,7 +14,9 @@ import numpy as np
 from qtrail.core.arrays import Array, Floats, Ints
 from qtrail.offline.estimates import Judgement, Trial
 
-_TOLERATED_LOSS = 0.01  # As a share of the baseline.
+_TOLERATED_LOSS = (
+    0.005  # Of the baseline. As much again is left for the error in the copied chances.
+)
 RULED_OUT = 3.0  # An action this many standard errors behind the best guess is no longer drawn.
 _SHARES = np.linspace(1, 0, 11).round(1)
 
@@ -37,7 +38,8 @@ def drawn(chances: Floats, luck: Floats) -> Ints:
 def luck_of(inputs: Array) -> Floats:
     """A number from 0 to 1 for each row, which is as good as random but depends on it alone."""
     digests = (blake2b(row.tobytes(), digest_size=4).digest() for row in inputs)
-    return np.frombuffer(b"".join(digests), "<u4") / 2**32
+    luck: Floats = np.frombuffer(b"".join(digests), "<u4") / 2**32
+    return luck
 
 
 @dataclass(frozen=True)
@@ -46,22 +48,23 @@ class Candidate:
 
     trial: Trial
     judgement: Judgement
-
-    @cached_property
-    def gains(self) -> Floats:
-        """What each unit gains in the log's own states.
-
-        That is far better measured than the lift, but it is blind to where the policy would lead.
-        """
-        return self.trial.judge.gains(self.trial.ratio)
+    expected: tuple[float, float] = 0.0, np.inf  # A model's own gain, and its standard error.
 
     @property
     def is_safe(self) -> bool:
-        return self.judgement.lift.low >= self._floor or _least(self._credited) >= self._floor
+        least, (gain, error) = _least(self.trial.gains) - self._drift, self.expected
+        # A model is believed only where its error is so small that being wrong would cost little.
+        if error <= -2 * self._floor and self.judgement.lift.high > 0:
+            least = max(least, gain - 2 * error)
+        return max(self.judgement.lift.low, least) >= self._floor
 
     def beats(self, other: Self) -> bool:
         """Whether the log gives any sign that it is the better of the two."""
-        return _least(self.gains - other.gains, 1) > 0 or self.trial.is_better_than(other.trial)
+        if other.trial.is_better_than(self.trial):
+            return False
+        return _least(self.trial.gains - other.trial.gains, 1.5) > 0 or self.trial.is_better_than(
+            other.trial
+        )
 
     def safe_rollout(self, fallback: Array) -> float:
         """The largest share that is safe, or else the one that risks least.
@@ -69,7 +72,8 @@ class Candidate:
         `fallback` is each row's chance of its own action at a share of 0.
         """
         rest = self.trial.judge.gains(self.trial.judge.ratios(fallback))
-        lows = np.array([_least(share * self._credited + (1 - share) * rest) for share in _SHARES])
+        gains = (share * self.trial.gains + (1 - share) * rest for share in _SHARES)
+        lows = np.array(list(map(_least, gains))) - _SHARES**2 * self._drift
         return float(_SHARES[np.minimum(lows, self._floor).argmax()])
 
     @property
@@ -77,9 +81,14 @@ class Candidate:
         return -_TOLERATED_LOSS * abs(self.judgement.baseline.mean)
 
     @property
-    def _credited(self) -> Floats:
-        """The gains, lowered until their low end is no more than the lift's estimate."""
-        return self.gains - max(_least(self.gains) - self.judgement.lift.mean, 0) / len(self.gains)
+    def _drift(self) -> float:
+        """What the gains may lose to the states that the policy leads to.
+
+        It grows as the square of the share. Only the lift shows it, and that is taken halfway to
+        the low end of its interval.
+        """
+        lift = self.judgement.lift
+        return max(_least(self.trial.gains) - (lift.mean + lift.low) / 2, 0)
 
 
 def _least(gains: Floats, errors: float = 2) -> float:

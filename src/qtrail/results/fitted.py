@@ -83,7 +83,7 @@ class Fitted(Estimated, Policy):
         is_table = isinstance(study.model, Counts)
         if is_table:
             states, (policy, v, q) = log.states, _table_of(advice)
-            some = np.arange(len(policy))
+            some: Ints = np.arange(len(policy))
         else:
             some = log.state[study.sample.some(_EXAMPLE_STATES, np.ones(len(log.state), bool))]
             some = np.unique(some if len(some) else log.state)[:_EXAMPLE_STATES]
@@ -137,6 +137,7 @@ class Fitted(Estimated, Policy):
             if np.isfinite(first).all():
                 estimate = float(first.mean()) * (-1 if log.costs else 1)
                 self.figures |= {"estimate": estimate, "lift": estimate - self.baseline}
+                self.figures |= {f"{x}_interval": [-np.inf, np.inf] for x in ("estimate", "lift")}
         if self.world.model is not None:
             notes.append("The exact value counts a random action wherever the log has no advice.")
 
@@ -201,9 +202,7 @@ class Fitted(Estimated, Policy):
         elif mask is None:
             return super().act(self._state(observation, columns))
         else:
-            action = self._drawn(
-                np.array([self.world.states.index(self._state(observation, columns))])
-            )[0]
+            action = self._drawn(self._place(observation, columns))[0]
         if mask is not None and not (action >= 0 and checked_mask(mask, self.q.shape[1])[action]):
             action = self._best(self.world.as_counted(self.q_at(observation)), mask)
         return self.world.actions.value(action)
@@ -231,17 +230,19 @@ class Fitted(Estimated, Policy):
         np.float64(1.0)
         """
         columns, is_many = self._columns(observation)
-        if not is_many and self._advisor is None:
-            state = self.world.states.index(self._state(observation, columns))
-            return self._chances_in(np.array([state]))[0]
-        variables = dict(zip(self._names, columns, strict=True))
-        if self._advisor is None:
-            return self._chances_in(self._places(variables))
-        if self._rule is not None:
+        variables = dict(zip(self._names, columns, strict=bool(columns)))
+        if self._advisor is None and is_many:
+            chances = self._chances_in(self._places(variables))
+        elif self._advisor is None:
+            chances = self._chances_in(self._place(observation, columns))
+        elif self._rule is not None:
             chances = np.eye(self.q.shape[1])[self.choices(variables)]
         else:
             chances = self._advisor.chances(self._inputs(variables), self.rollout)
-        return chances if is_many else chances[0]
+        return np.asarray(chances if is_many else chances[0])
+
+    def _place(self, observation: Any, columns: list[Any]) -> Ints:
+        return np.array([self.world.states.index(self._state(observation, columns))])
 
     def _places(self, variables: Mapping[str, Any]) -> Ints:
         """Each row's state in the table, or -1."""
@@ -258,7 +259,7 @@ class Fitted(Estimated, Policy):
     def _chances_in(self, states: Ints) -> Floats:
         best = self._best_in(states)[:, None]
         if self.chances is None:
-            return 1.0 * (np.arange(self.q.shape[1]) == best)
+            return np.where(np.arange(self.q.shape[1]) == best, 1.0, 0.0)
         return np.where(best < 0, 0.0, self.chances[states])
 
     def _drawn(self, states: Ints) -> Ints:

@@ -21,7 +21,7 @@ def finding_text(summary: Summary, subject: str) -> str:
     if rollout == 0:
         return f"{verdict} To limit the risk, {subject} draws its actions as the log did."
     return (
-        f"{verdict} To limit the risk, {subject} takes its best guess in {percent(rollout)} of "
+        f"{verdict} To limit the risk, {subject} takes its best guess in {100 * rollout:g}% of "
         "steps, and otherwise draws an action as the log did."
     )
 
@@ -29,7 +29,7 @@ def finding_text(summary: Summary, subject: str) -> str:
 def rule_in_full(rollout: float) -> str:
     return (
         "The rule's figures are for following it in every step. The advice that it sums up takes "
-        f"its best guess in only {percent(rollout)} of them."
+        f"its best guess in only {100 * rollout:g}% of them."
     )
 
 

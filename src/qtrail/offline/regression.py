@@ -22,7 +22,7 @@ from qtrail.offline.linear_values import LinearValues
 from qtrail.offline.stitching import stitched_visits
 
 _MOST_ROWS = 250_000  # That a regression is fitted to. All rows judge it.
-_MOST_HABIT_ROWS = 40_000
+_MOST_SUPPORT_ROWS, _MOST_HABIT_ROWS = 40_000, 25_000
 _COMMON = 0.03  # An action with this share of a context's rows has been tried there.
 _EDGE = 0.25  # In standard deviations of each variable.
 _THIN = 0.05  # The leverage of a state that is as good as seen 20 times, by any action.
@@ -48,9 +48,11 @@ class FeatureModel:
         variables = [Variable.of(name, column) for name, column in columns.items()]
         self.inputs = encode(variables, columns)  # A row for each state.
         self.n_actions = log.actions.size
-        rows = sample.some(_MOST_HABIT_ROWS, np.ones(sample.size, bool))
+        rows = sample.some(_MOST_SUPPORT_ROWS, np.ones(sample.size, bool))
         seen = self.inputs[log.state[rows]]
-        habits = Habits.fit(seen, log.action[rows], self.n_actions, sample.unit[rows] % 3 == 0)
+        few = slice(None, None, len(rows) // _MOST_HABIT_ROWS + 1)
+        held_out = sample.unit[rows[few]] % 3 == 0
+        habits = Habits.fit(seen[few], log.action[rows[few]], self.n_actions, held_out)
         self.context = habits.contexts(self.inputs)
         counts = np.zeros_like(habits.counts)
         np.add.at(counts, (self.context[log.state], log.action), 1)

@@ -22,6 +22,7 @@ from qtrail.offline.features import encode
 from qtrail.offline.rollout import drawn, luck_of
 from qtrail.offline.rules import Rule
 from qtrail.results.estimated import Estimated, counted_pieces, figures_of, fingerprint
+from qtrail.results.given_states import as_state, columns_of, form_of
 from qtrail.results.policy import Policy, uniform_chances
 from qtrail.results.rule import MAX_BRANCHES, TOLERANCE
 from qtrail.views import advice as views
@@ -250,7 +251,7 @@ class Fitted(Estimated, Policy):
         found = dict.fromkeys(rows, -1)
         for row in found:
             with suppress(QtrailError):
-                found[row] = self.world.states.index(_whole(row))
+                found[row] = self.world.states.index(as_state(row))
         return np.array([found[row] for row in rows], int)
 
     def _best_in(self, states: Ints) -> Ints:
@@ -294,45 +295,20 @@ class Fitted(Estimated, Policy):
     def _checked(self, variables: Mapping[str, Any]) -> dict[str, Array]:
         assert self._advisor is not None
         if missing := [name for name in self._names if name not in variables]:
-            raise QtrailError(f"The state has no {', '.join(missing)}. It needs {self._form}.")
+            raise QtrailError(
+                f"The state has no {', '.join(missing)}. It needs {form_of(self._names)}."
+            )
         return {x.name: x.checked(variables[x.name]) for x in self._advisor.features.variables}
 
     def _inputs(self, variables: Mapping[str, Any]) -> Array:
         assert self._advisor is not None
         return encode(self._advisor.features.variables, self._checked(variables))
 
-    @property
-    def _form(self) -> str:
-        return f"({', '.join(self._names)})"
-
     def _columns(self, given: Any) -> tuple[list[Any], bool]:
-        """Each variable's values, and whether they are of many states."""
-        names = self._names
-        if isinstance(given, list) and given and isinstance(given[0], Mapping):
-            given = {name: [row.get(name) for row in given] for name in given[0]}
-        if isinstance(given, Mapping) or hasattr(type(given), "columns") or _is_row(given, names):
-            held = list(given.columns if hasattr(type(given), "columns") else given.keys())
-            for each in (names, self._headers):
-                if set(each) <= set(held):
-                    columns = [given[name] for name in each]
-                    is_many = np.ndim(columns[0]) > 0 and not isinstance(columns[0], tuple)
-                    return (columns if is_many else [[x] for x in columns]), is_many
-            if self.generalises or not isinstance(given, Mapping):
-                raise QtrailError(f"A state needs {self._form}, and this has {held}.")
-            return [], False  # It may be the observation of a world.
-        if getattr(given, "ndim", 0) == 2 and given.shape[1] == len(names):
-            return list(given.T), True
-        if len(names) == 1 and hasattr(given, "to_numpy"):
-            return [given], True
-        if not self.generalises:
-            return [], False
-        parts = list(given) if isinstance(given, tuple | list) or np.ndim(given) else [given]
-        if len(parts) != len(names):
-            raise QtrailError(f"A state is {self._form}, not {given!r}.")
-        return [[part] for part in parts], False
+        return columns_of(given, self._names, self._headers, self.generalises)
 
     def _state(self, observation: Any, columns: list[Any]) -> Any:
-        return _whole(tuple(each[0] for each in columns)) if columns else observation
+        return as_state(tuple(each[0] for each in columns)) if columns else observation
 
     def rule(self, tolerance: float = _RULE[0], max_branches: int = _RULE[1]) -> "Fitted":
         """The advice as a few if-then lines, with a held-out lift of their own.
@@ -504,14 +480,3 @@ def _allowing(world: World, policy: Ints) -> World:
         return world
     taken = np.arange(world.actions.size) == policy[:, None]
     return replace(world, known_legal=world.known_legal | taken)
-
-
-def _is_row(given: Any, names: list[str]) -> bool:
-    """Whether this is one row of a pandas frame."""
-    return hasattr(given, "to_numpy") and hasattr(given, "keys") and names[0] in given.keys()  # noqa: SIM118
-
-
-def _whole(row: tuple[Any, ...]) -> Any:
-    """A row as a state. A frame holds whole numbers as floats when it has a gap."""
-    parts = tuple(int(x) if isinstance(x, float) and x.is_integer() else x for x in row)
-    return parts if len(parts) > 1 else parts[0]

@@ -7,7 +7,7 @@ import pytest
 
 import qtrail as qt
 from qtrail.offline.linear_values import LinearValues
-from qtrail.offline.stitching import stitched_visits
+from qtrail.offline.stitching import Walk
 
 
 def test_a_folds_advice_owes_nothing_to_its_own_rewards(logs):
@@ -72,12 +72,21 @@ def test_an_estimate_holds_where_the_advice_outlives_every_logged_episode():
 
 
 def test_stitched_steps_are_visited_as_in_the_chain_they_came_from():
-    """Six like steps leave each of three places. From the last, a third of the weight ends."""
-    place = np.repeat([0.0, 10, 20], 6)[:, None]
-    ends = np.arange(18) >= 16
-    visits = stitched_visits(place, (place + 10) % 30, 0.9 * ~ends, np.ones(18), place[:1])
-    first = 1 / (1 - 0.9**3 * 2 / 3)
-    assert visits.reshape(3, 6).sum(axis=1) == pytest.approx(first * 0.9 ** np.arange(3), rel=0.02)
+    """Four like steps leave each of three places in a ring. From the last, one of them ends."""
+    place = np.repeat([0.0, 10, 20], 4)[:, None]
+    walk = Walk(place, (place + 10) % 30, 0.9 * (np.arange(12) < 11), np.ones(12))
+    expected = 0.9 ** np.arange(3) / (1 - 0.9**3 * 3 / 4)
+    alone = walk.visits(place[:1])
+    for visits in (alone, walk.visits_after(walk, alone, place[:1])):
+        assert visits.reshape(3, 4).sum(axis=1) == pytest.approx(expected, rel=0.02)
+
+
+def test_loyal_members_do_not_pass_for_a_gain(logs):
+    """Each member keeps near one place, so stitching could follow just those who stayed."""
+    simulator = logs.tuned_on.GYM.with_equal_actions()
+    advice = logs.truth.fit(simulator, simulator.log(simulator.good, 0.2, 500, 0))
+    assert advice.verdict == "no evidence"
+    assert abs(advice.lift) < 0.05 * advice.baseline
 
 
 def test_with_a_feature_for_each_state_the_values_are_the_chains():

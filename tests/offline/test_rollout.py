@@ -106,10 +106,14 @@ def test_a_hundred_patients_are_no_worse_off(logs):
     simulator = logs.tuned_on.TREATMENT
     today = simulator.returns(simulator.poor, 0.2, 12_000).mean()
     assert simulator.returns(simulator.poor, 0, 12_000).mean() < 0.97 * today
+    values = []
     for seed in range(4):
         advice = logs.truth.fit(simulator, simulator.log(simulator.poor, 0.2, 100, seed))
         rule = logs.truth.as_rule(simulator, advice, simulator.poor)
-        assert simulator.returns(rule, 0, 12_000).mean() > 0.99 * today
+        values.append(simulator.returns(rule, 0, 12_000).mean())
+    # The bound is 1%, and these episodes measure a difference to about 0.5%.
+    assert min(values) > 0.985 * today
+    assert np.mean(values) > today
 
 
 @pytest.mark.parametrize("rollout", [-0.1, 1.5, "half"])

@@ -51,7 +51,7 @@ class CountedPolicy(NamedTuple):
 class Counts:
     """A log as the counts of its distinct outcomes."""
 
-    folds, misfit = 10, 0.0
+    folds, misfit, bias = 10, 0.0, 0.0
 
     def __init__(self, sample: Sample) -> None:
         log = sample.log

@@ -18,7 +18,7 @@ from qtrail.io.tables.episodes import Log, chunks
 FEWEST_UNITS = 20  # With fewer, nothing can be held out and no interval is given.
 _ENOUGH_EPISODES = 40
 _CHOICE = (2.24 / 1.96) ** 2 - 1  # Bonferroni's correction for two, as a share of the variance.
-_CLEAR_GAP = 3  # Standard errors.
+_CLEAR_GAP = 2.5  # Standard errors.
 _ROWS_FOR_A_RANGE = 500_000
 
 
@@ -79,7 +79,9 @@ class Valuation(NamedTuple):
     shift: Floats | None = None
     missed: Floats | None = None  # For each row, what `weights` miss of the log's exact weights.
     thin: float = 0.0  # The share of its steps in states of which the log shows little.
-    stitched: tuple[Ints, Floats] | None = None  # Some rows, and a second opinion on their weights.
+    stitched: tuple[Ints, Floats] | None = (
+        None  # Some rows, and two other opinions on their weights.
+    )
     correction: Floats | None = None  # For each unit, what undoes the luck of being fitted to it.
     is_endless: bool = False  # At gamma 1, rewards or costs add up for ever.
 
@@ -122,8 +124,8 @@ class Valuer(Protocol):
         """For each action, the steps that show how far its outcomes scatter."""
 
     @property
-    def misfit(self) -> float:
-        """The share of a variance, or of a lift, that the model's features may get wrong."""
+    def bias(self) -> float:
+        """The share of a lift that the model's features may get wrong."""
 
     def valuation(self, ratio: Array, chosen: Ints | None) -> Valuation:
         """Of the policy whose rows have these importance ratios. With no actions, of the log's."""
@@ -206,7 +208,7 @@ class Trial:
         if usual is not None:
             variances[::2] += min((theirs - usual._terms).variance, (theirs - ours).variance)
             variances[2] += _CHOICE * ((theirs - ours).variance + variances[2])
-        unknown = self.judge.valuer.misfit * abs(theirs.mean - ours.mean)
+        unknown = self.judge.valuer.bias * abs(theirs.mean - ours.mean)
         if self.valuation.thin:  # What is gained there could be missed, or made up.
             scale = max(abs(theirs.mean - ours.mean), abs(self.gains.sum()))
             unknown += self.valuation.thin * scale
@@ -250,14 +252,17 @@ class Trial:
         terms = _corrected(sample, self.valuation, self.ratio)
         if self.valuation.stitched is None:
             return terms
-        rows, weight = self.valuation.stitched
-        totals = sample.by_unit(rows, weight * sample.errors(values, rows))
-        gap = _from_starts(sample, values, totals) - terms
-        if (chance := _CLEAR_GAP**2 * gap.variance) >= gap.mean**2:
+        rows, (alone, led) = self.valuation.stitched
+        errors = sample.errors(values, rows)
+        gap = _from_starts(sample, values, sample.by_unit(rows, (alone + led) / 2 * errors)) - terms
+        # A walk lingers among its own lucky steps, such as a loyal customer's, and values that were
+        # fitted to that luck make the other half's look poor. The two biases nearly cancel.
+        bias = (alone - led) @ errors / 2
+        if (chance := _CLEAR_GAP**2 * gap.variance + bias**2) >= gap.mean**2:
             return terms
         trust = 1 - (chance / gap.mean**2) ** 2
         influence = terms.influence + trust * gap.influence
-        return _Terms(terms.mean + trust * gap.mean, influence, abs(gap.mean) / 2)
+        return _Terms(terms.mean + trust * gap.mean, influence, 0.75 * abs(gap.mean))
 
     def _unseen_variances(self) -> Floats:
         """Of the estimate, the baseline and the lift: what the log's own scatter does not show."""

@@ -1,9 +1,4 @@
-"""Advice for states that seldom repeat: least-squares policy iteration on their features.
-
-What each action adds to the log's own is a Bayesian ridge regression, in which the data decide how
-much each variable matters. An action replaces the usual one only where the log has tried it in
-like states, and it wins by a margin.
-"""
+"""A log whose states seldom repeat, as features for the regressions that advise and judge."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -19,14 +14,14 @@ from qtrail.offline.features import Basis, Columns, Habits, Variable, encode
 from qtrail.offline.improvement import FEWEST_TRIES, FOLDS, Improver
 from qtrail.offline.least_squares import thinned, whitening
 from qtrail.offline.linear_values import LinearValues
-from qtrail.offline.stitching import stitched_visits
+from qtrail.offline.stitching import Walk
 
 _MOST_ROWS = 250_000  # That a regression is fitted to. All rows judge it.
 _MOST_SUPPORT_ROWS, _MOST_HABIT_ROWS = 40_000, 25_000
 _COMMON = 0.03  # An action with this share of a context's rows has been tried there.
 _EDGE = 0.25  # In standard deviations of each variable.
 _THIN = 0.05  # The leverage of a state that is as good as seen 20 times, by any action.
-_FEWEST_STITCHED, _MOST_STITCHED = 100, 12_000
+_FEWEST_STITCHED, _MOST_STITCHED = 50, 6000  # Rows in each half.
 _LEAST_CHANCE = 0.005
 
 
@@ -41,7 +36,7 @@ class _Route(NamedTuple):
 class FeatureModel:
     """A log, and the features of as many of its steps as a regression needs."""
 
-    folds, misfit, is_deterministic = FOLDS, 0.04, False
+    folds, misfit, bias, is_deterministic = FOLDS, 0.04, 0.08, False
 
     def __init__(self, sample: Sample, columns: Columns) -> None:
         log, self.sample = sample.log, sample
@@ -101,25 +96,35 @@ class FeatureModel:
             return Valuation(values, weights, steps=float(visits.sum()), missed=missed)
         untried = (chosen < 0) | ~self.tried[self.context[log.state], chosen]
         taken = visits[self.rows] * ratio[self.rows]
+        thin = taken @ (self._linear.leverages[0] > _THIN) / (taken.sum() or 1)
         return Valuation(
             *(values, weights, 0.0, float(visits @ untried), float(visits.sum()) or 1.0),
-            thin=float(taken @ (self._linear.leverages[0] > _THIN) / (taken.sum() or 1)),
+            thin=min(2 * float(thin), 1.0),  # The weights understate what lies at the log's edge.
             stitched=self._stitched(ratio),
             correction=correction,
         )
 
     def _stitched(self, ratio: Array) -> tuple[Ints, Floats] | None:
-        log, rows = self.sample.log, self.rows[ratio[self.rows] > 0]
-        if len(rows) < _FEWEST_STITCHED or log.ended[rows].all():
-            return None
-        kept, stands_for = thinned(ratio[rows], _MOST_STITCHED)
-        rows, starts = rows[kept], log.starts[:: len(log.starts) // _MOST_STITCHED + 1]
-        here, there, first = (
-            self.features.basis.lines(self.inputs[states])
-            for states in (log.state[rows], log.next_state[rows], starts)
-        )
-        discount = self.sample.gamma * ~log.ended[rows]
-        return rows, stitched_visits(here, there, discount, ratio[rows] * stands_for, first)
+        """Some of the policy's rows, and their visits by their own half's walk and the other's."""
+        log, own, halves, walks = self.sample.log, self.rows[ratio[self.rows] > 0], [], []
+
+        def places(states: Ints) -> Array:
+            return self.features.basis.lines(self.inputs[states])
+
+        for half in (0, 1):
+            rows = own[self.sample.unit[own] % 2 == half]
+            if len(rows) < _FEWEST_STITCHED or log.ended[rows].all():
+                return None
+            kept, stands_for = thinned(ratio[rows], _MOST_STITCHED)
+            halves.append(rows := rows[kept])
+            ends = places(log.state[rows]), places(log.next_state[rows])
+            walks.append(
+                Walk(*ends, self.sample.gamma * ~log.ended[rows], ratio[rows] * stands_for)
+            )
+        starts = places(log.starts[:: len(log.starts) // _MOST_STITCHED + 1])
+        alone = [walk.visits(starts) for walk in walks]
+        led = [walks[x].visits_after(walks[1 - x], alone[1 - x], starts) for x in (0, 1)]
+        return np.concatenate(halves), np.array([np.concatenate(alone), np.concatenate(led)]) / 2
 
     @cached_property
     def _linear(self) -> LinearValues:

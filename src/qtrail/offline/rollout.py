@@ -14,9 +14,8 @@ import numpy as np
 from qtrail.core.arrays import Array, Floats, Ints
 from qtrail.offline.estimates import Judgement, Trial
 
-_TOLERATED_LOSS = (
-    0.005  # Of the baseline. As much again is left for the error in the copied chances.
-)
+# Of the baseline. Half of 1% is left for the error in the log's copied chances.
+_TOLERATED_LOSS = 0.005
 RULED_OUT = 3.0  # An action this many standard errors behind the best guess is no longer drawn.
 _SHARES = np.linspace(1, 0, 11).round(1)
 
@@ -60,11 +59,10 @@ class Candidate:
 
     def beats(self, other: Self) -> bool:
         """Whether the log gives any sign that it is the better of the two."""
-        if other.trial.is_better_than(self.trial):
+        ours, theirs = self.trial, other.trial
+        if theirs.is_better_than(ours):
             return False
-        return _least(self.trial.gains - other.trial.gains, 1.5) > 0 or self.trial.is_better_than(
-            other.trial
-        )
+        return _least(ours.gains - theirs.gains, 1.5) > 0 or ours.is_better_than(theirs)
 
     def safe_rollout(self, fallback: Array) -> float:
         """The largest share that is safe, or else the one that risks least.

@@ -7,84 +7,6 @@ import numpy as np
 from benchmarks.logs.simulator import Simulator, State, sigmoid
 
 
-def _new_subscribers(n: int, rng: Any) -> State:
-    return {
-        "months": rng.integers(1, 36, n),
-        "hours": rng.lognormal(2, 0.7, n).round(1),
-        "faults": rng.poisson(0.6, n),
-        "bill": rng.uniform(20, 70, n).round(2),
-        "rival": np.where(rng.random(n) < 0.15, np.nan, rng.normal(0, 1, n).round(2)),
-        "region": np.array(["north", "south", "east", "west"])[rng.integers(4, size=n)],
-    }
-
-
-def _subscriber_month(state: State, action: Any, rng: Any) -> tuple[State, Any, Any]:
-    """A call settles faults, a discount answers a rival, and tips raise low use."""
-    n, call, discount, tips = len(action), action == 1, action == 2, action == 3
-    use, faults = np.log(state["hours"] + 0.1) - 2, state["faults"]
-    tempted = np.nan_to_num(state["rival"]) + (state["bill"] - 45) / 20
-    risk = -2.7 - 0.5 * use + 0.4 * faults * ~call + 0.45 * tempted * np.where(discount, -0.3, 1)
-    risk += 0.3 * tips * (state["months"] > 18) - 0.25 * discount
-    use = 0.85 * use + 0.25 * tips * (use < 0) + rng.normal(0, 0.35, n)
-    following = state | {
-        "months": state["months"] + 1,
-        "hours": np.exp(use + 2).round(1),
-        "faults": rng.binomial(faults, np.where(call, 0.2, 0.7)) + rng.poisson(0.2, n),
-    }
-    margin = state["bill"] * (0.4 - 0.15 * discount) - 4 * call - 0.5 * tips + rng.normal(0, 3, n)
-    return following, margin, rng.random(n) < sigmoid(risk)
-
-
-SUBSCRIBERS = Simulator(
-    *("subscribers", ("none", "call", "discount", "tips"), 0.95, 24),
-    *(_new_subscribers, _subscriber_month),
-    good=lambda s: np.select([s["faults"] > 0, s["rival"] > 0.7, s["hours"] < 7], [1, 2, 3], 0),
-    poor=lambda s: np.where(s["months"] % 12 == 0, 2, np.where(s["faults"] > 2, 1, 0)),
-)
-
-
-def _bakery_day(state: State, action: Any, rng: Any) -> tuple[State, Any, Any]:
-    """Bread is baked overnight and keeps for two days. The older loaves sell first."""
-    fresh, stale, n = state["fresh"], state["stale"], len(action)
-    wanted = rng.poisson(np.where(state["day"] >= 5, 7, 4))
-    sold, left = np.minimum(wanted, fresh + stale), np.clip(fresh + stale - wanted, 0, fresh)
-    following = {"fresh": 2 * action, "stale": left, "day": (state["day"] + 1) % 7}
-    return following, 5.0 * sold - 4 * action, np.zeros(n, bool)
-
-
-BAKERY = Simulator(
-    *("bakery", ("0", "2", "4", "6", "8", "10"), 0.9, 28),
-    lambda n, rng: {
-        "fresh": np.full(n, 4),
-        "stale": np.zeros(n, int),
-        "day": rng.integers(0, 7, n),
-    },
-    _bakery_day,
-    good=lambda s: np.where((s["day"] == 4) | (s["day"] == 5), 4, 2),
-    poor=lambda s: np.where(s["stale"] > 0, 1, 3),
-)
-
-
-def _cluster_minute(state: State, action: Any, rng: Any) -> tuple[State, Any, Any]:
-    """Servers cost money and take a minute to start. Waiting and lost jobs cost more."""
-    jobs, servers = state["jobs"], state["servers"]
-    luck = rng.random((12, len(action)))
-    served = ((luck[:4] < 0.6) & (np.arange(4)[:, None] < np.minimum(jobs, servers))).sum(axis=0)
-    waiting = jobs - served + (luck[4:] < 0.17).sum(axis=0)
-    cost = 2.0 * servers + 0.8 * jobs + 1.5 * (action == 2) + 10 * np.maximum(waiting - 12, 0)
-    following = {"jobs": np.minimum(waiting, 12), "servers": np.clip(servers + action - 1, 1, 4)}
-    return following, -cost, np.zeros(len(action), bool)
-
-
-SERVERS = Simulator(
-    *("servers", ("stop one", "hold", "start one"), 0.95, 40),
-    lambda n, rng: {"jobs": rng.integers(0, 6, n), "servers": rng.integers(1, 5, n)},
-    _cluster_minute,
-    good=lambda s: 1 + np.sign(np.where(s["jobs"] > 2, 4, 3) - 1 * (s["jobs"] < 2) - s["servers"]),
-    poor=lambda s: np.where(s["jobs"] > 7, 2, np.where(s["jobs"] < 3, 0, 1)),
-)
-
-
 def _new_cases(n: int, rng: Any) -> State:
     return {
         "pressure": rng.normal(62, 8, n),
@@ -116,33 +38,6 @@ WARD = Simulator(
 )
 
 
-def _new_batteries(n: int, rng: Any) -> State:
-    hour = rng.integers(0, 24, n)
-    return {"charge": rng.uniform(0, 10, n), "hour": hour} | _grid(hour, rng)
-
-
-def _grid(hour: Any, rng: Any) -> State:
-    peak = np.cos((hour - 19) * np.pi / 12)
-    price = 0.25 * np.exp(0.5 * peak + rng.normal(0, 0.2, len(hour)))
-    return {"price": price.round(3), "load": (2 + peak + rng.gamma(2, 0.3, len(hour))).round(2)}
-
-
-def _battery_hour(state: State, action: Any, rng: Any) -> tuple[State, Any, Any]:
-    """A house buys what it uses. A battery shifts that to cheap hours, and loses a tenth."""
-    flow = np.clip(action - 2.0, -state["charge"], (10 - state["charge"]) / 0.9)
-    hour = (state["hour"] + 1) % 24
-    following = {"charge": state["charge"] + np.minimum(flow, 0.9 * flow), "hour": hour}
-    bill = state["price"] * np.maximum(state["load"] + flow, 0)
-    return following | _grid(hour, rng), -bill, np.zeros(len(action), bool)
-
-
-BATTERY = Simulator(
-    *("battery", ("-2", "-1", "0", "1", "2"), 0.95, 48, _new_batteries, _battery_hour),
-    good=lambda s: np.where(s["price"] < 0.18, 4, np.where(s["price"] > 0.33, 0, 2)),
-    poor=lambda s: np.where(s["charge"] < 3, 3, np.where(s["load"] > 3, 1, 2)),
-)
-
-
 def _debt_month(state: State, action: Any, rng: Any) -> tuple[State, Any, Any]:
     """A debt is paid, or written off after six months. Pressure helps late, and may be disputed."""
     month, kind, luck = state["month"], state["debtor"], rng.random((2, len(action)))
@@ -165,4 +60,108 @@ DEBTS = Simulator(
     poor=lambda s: np.where(s["month"] < 2, 0, 3),
 )
 
-SIMULATORS = (SUBSCRIBERS, BAKERY, SERVERS, WARD, BATTERY, DEBTS)
+
+def _new_players(n: int, rng: Any) -> State:
+    return {
+        "skill": rng.normal(0, 1, n).round(2),
+        "mood": rng.normal(0, 0.7, n).round(2),
+        "minutes": rng.lognormal(2.5, 0.5, n).round(1),
+        "days": rng.integers(0, 20, n),
+        "payer": np.where(rng.random(n) < 0.25, "yes", "no"),
+        "phone": np.array(["old", "middling", "new"])[rng.integers(3, size=n)],
+    }
+
+
+def _player_day(state: State, action: Any, rng: Any) -> tuple[State, Any, Any]:
+    """Adverts pay now and sour the mood, most of all a payer's. A gift cheers up the unskilled."""
+    n, pays, adverts, gift = len(action), state["payer"] == "yes", action == 1, action == 2
+    lift = gift * 0.5 * (state["skill"] < 0) - adverts * np.where(pays, 0.6, 0.15)
+    mood = 0.7 * state["mood"] + lift + rng.normal(0, 0.4, n)
+    minutes = np.exp(0.8 * np.log(state["minutes"]) + 0.5 + 0.1 * mood + rng.normal(0, 0.2, n))
+    bought = pays * 6.0 * (rng.random(n) < sigmoid(mood - 1))
+    income = bought + state["minutes"] * (0.04 + 0.05 * adverts) - 0.3 * gift
+    following = {"mood": mood.round(2), "minutes": minutes.round(1), "days": state["days"] + 1}
+    following["skill"] = (state["skill"] + 0.02).round(2)
+    return state | following, income, rng.random(n) < sigmoid(-2.8 - 0.7 * mood)
+
+
+PLAYERS = Simulator(
+    *("players", ("nothing", "adverts", "gift"), 0.95, 30, _new_players, _player_day),
+    good=lambda s: np.where(s["payer"] == "no", 1, 2 * (s["skill"] < 0)),
+    poor=lambda s: np.where(s["minutes"] > 12, 1, 0),
+)
+
+
+def _depot_week(state: State, action: Any, rng: Any) -> tuple[State, Any, Any]:
+    """Fuel takes a week to come. Demand follows a forecast, and what is short is lost."""
+    n, tank = len(action), np.minimum(state["tank"] + state["coming"], 60)
+    sold = np.minimum(tank, state["forecast"] * rng.gamma(8, 1 / 8, n))
+    profit = 3 * sold - 6 * action * state["cost"] - 4 * (action > 0) - 0.15 * (tank - sold)
+    following = {
+        "tank": (tank - sold).round(1),
+        "coming": 6 * action,
+        "forecast": (0.8 * state["forecast"] + rng.gamma(4, 0.5, n)).round(1),
+        "cost": rng.uniform(1, 1.8, n).round(2),
+    }
+    return following, profit, np.zeros(n, bool)
+
+
+def _new_depots(n: int, rng: Any) -> State:
+    tank, forecast, cost = rng.uniform([0, 7, 1], [25, 13, 1.8], (n, 3)).round(1).T
+    return {"tank": tank, "coming": np.zeros(n, int), "forecast": forecast, "cost": cost}
+
+
+DEPOT = Simulator(
+    *("depot", ("0", "6", "12", "18", "24"), 0.9, 26, _new_depots, _depot_week),
+    good=lambda s: np.where(s["tank"] + s["coming"] < 2.2 * s["forecast"], 3, 0),
+    poor=lambda s: np.where(s["tank"] < 8, 2, 1),
+)
+
+
+def _clinic_hour(state: State, action: Any, rng: Any) -> tuple[State, Any, Any]:
+    """A clinic may turn walk-ins away or call in a locum. Those who wait may give up."""
+    waiting, rush, luck = state["waiting"], state["rush"] == "yes", rng.random((19, len(action)))
+    seen = np.minimum(waiting, (luck[:4] < np.where(action == 2, 0.85, 0.5)).sum(axis=0))
+    gone = ((luck[4:14] < 0.08) & (np.arange(10)[:, None] < waiting - seen)).sum(axis=0)
+    come = (luck[14:18] < np.where(rush, 0.85, 0.4) * np.where(action == 1, 0.4, 1)).sum(axis=0)
+    following = {
+        "waiting": np.minimum(waiting - seen - gone + come, 10),
+        "rush": np.where(rush ^ (luck[18] < 0.2), "yes", "no"),
+    }
+    income = 10.0 * seen - 12 * gone - 0.5 * waiting - 8 * (action == 2)
+    return following, income, np.zeros(len(action), bool)
+
+
+CLINIC = Simulator(
+    *("clinic", ("open", "booked only", "locum"), 0.9, 24),
+    lambda n, rng: {"waiting": rng.integers(0, 5, n), "rush": np.full(n, "no")},
+    _clinic_hour,
+    good=lambda s: np.where(s["waiting"] > 3, 2, 0),
+    poor=lambda s: np.where(s["waiting"] > 5, 2, 1 * (s["rush"] == "yes")),
+)
+
+
+def _new_kilns(n: int, rng: Any) -> State:
+    core, shell, feed = rng.normal([0, 0, 0], [1.2, 1, 0.6], (n, 3)).T
+    return {"core": core, "shell": shell, "feed": feed}
+
+
+def _kiln_minute(state: State, action: Any, rng: Any) -> tuple[State, Any, Any]:
+    """The burner heats the shell, and the shell the core. A core that overheats ends the batch."""
+    n, core, shell = len(action), state["core"], state["shell"]
+    following = {
+        "core": core + 0.25 * (shell - core) - 0.15 * state["feed"] + rng.normal(0, 0.1, n),
+        "shell": 0.85 * shell + 0.6 * (action - 1) + rng.normal(0, 0.2, n),
+        "feed": 0.9 * state["feed"] + rng.normal(0, 0.3, n),
+    }
+    quality = 5 * np.exp(-((core - 0.8) ** 2) / 2) - 0.4 * action + rng.normal(0, 1, n)
+    return following, quality, rng.random(n) < sigmoid(3 * (core - 3))
+
+
+KILN = Simulator(
+    *("kiln", ("off", "low", "high"), 0.93, 30, _new_kilns, _kiln_minute),
+    good=lambda s: np.digitize(s["core"] + s["shell"], [2.2, 0.8]),
+    poor=lambda s: np.where(s["core"] < 0, 2, np.where(s["core"] > 1, 0, 1)),
+)
+
+SIMULATORS = (PLAYERS, DEPOT, CLINIC, WARD, KILN, DEBTS)

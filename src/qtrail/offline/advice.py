@@ -215,7 +215,7 @@ def advise(study: CheckedLog, cautious: bool, rollout: float | None, progress: P
     if rollout is None or rollout == 1:
         return advice
     trial = study.judge.trial(advice.chosen, advice.shares(rollout))
-    return replace(advice, trial=trial, rollout=rollout)
+    return replace(advice, trial=replace(trial, copied=1 - rollout), rollout=rollout)
 
 
 def _usual_advice(study: CheckedLog) -> Advice:

@@ -13,6 +13,8 @@ from qtrail.offline.features import Basis, Habits, Tree, Variable
 from qtrail.offline.rollout import RULED_OUT, mixed
 
 BLOCK = 2**14  # States whose features are held at once.
+TIE = 1e-9  # The margin of an action that is as common as the usual one.
+_ARRAYS = "level", "effects", "draws", "margins", "familiar"
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Advisor:
     effects: Floats  # (features, actions)
     draws: Floats  # (features, actions, draws): samples of the error in `effects`.
     margins: Floats  # (contexts, actions), in standard errors. Infinite where never advised.
+    familiar: Array  # Maps the features of a state that the log knows to a length of 1 at most.
 
     def widen(self, features: Array, inputs: Array) -> Array:
         return np.hstack([features, *(tree.indicators(inputs) for tree in self.trees)])
@@ -62,8 +65,10 @@ class Advisor:
     def scores(self, wide: Array, context: Ints) -> Floats:
         """Each action's gain over the usual one, less its margin."""
         gain, error = self.gains(wide, self.features.habits.usual[context])
-        scores: Floats = gain - self.margins[context] * error
-        return scores
+        margins, offset = self.margins[context], wide[:, : len(self.familiar)] @ self.familiar
+        # Far from the log's states, the regression only guesses and today's rule knows better.
+        is_strange = np.einsum("sf,sf->s", offset, offset)[:, None] > 1
+        return np.where(is_strange & (margins > TIE), -np.inf, gain - margins * error)
 
     def actions(self, inputs: Array) -> Ints:
         """The best guess in each state."""
@@ -102,7 +107,7 @@ class Advisor:
             "habits": vars(habits) | {"tree": habits.tree._asdict()},
             "basis": vars(features.basis),
             "trees": [tree._asdict() for tree in self.trees],
-            **{name: getattr(self, name) for name in ("level", "effects", "draws", "margins")},
+            **{name: getattr(self, name) for name in _ARRAYS},
         }
 
     @classmethod
@@ -112,5 +117,5 @@ class Advisor:
             Habits(**saved["habits"] | {"tree": Tree.restore(saved["habits"]["tree"])}),
             Basis(**saved["basis"]),
         )
-        arrays = (saved[name] for name in ("level", "effects", "draws", "margins"))
+        arrays = (saved[name] for name in _ARRAYS)
         return cls(features, list(map(Tree.restore, saved["trees"])), *arrays)

@@ -18,6 +18,7 @@ from qtrail.io.tables.episodes import Log, chunks
 FEWEST_UNITS = 20  # With fewer, nothing can be held out and no interval is given.
 _ENOUGH_EPISODES = 40
 _CHOICE = (2.24 / 1.96) ** 2 - 1  # Bonferroni's correction for two, as a share of the variance.
+_COPY_ERROR = 0.25  # In standard errors of the baseline, part of whose luck is that of the actions.
 _CLEAR_GAP = 2.5  # Standard errors.
 _ROWS_FOR_A_RANGE = 500_000
 
@@ -190,6 +191,9 @@ class Trial:
     judge: Judge
     ratio: Array
     valuation: Valuation
+    copied: float = (
+        0.0  # The share of steps in which it draws from an estimate of the log's chances.
+    )
 
     @cached_property
     def gains(self) -> Floats:
@@ -205,6 +209,7 @@ class Trial:
         """
         theirs, ours = self._terms, self.judge.own_terms
         variances = self._unseen_variances()
+        variances[2] += (self.copied * _COPY_ERROR) ** 2 * ours.variance
         if usual is not None:
             variances[::2] += min((theirs - usual._terms).variance, (theirs - ours).variance)
             variances[2] += _CHOICE * ((theirs - ours).variance + variances[2])
@@ -262,7 +267,7 @@ class Trial:
             return terms
         trust = 1 - (chance / gap.mean**2) ** 2
         influence = terms.influence + trust * gap.influence
-        return _Terms(terms.mean + trust * gap.mean, influence, 0.75 * abs(gap.mean))
+        return _Terms(terms.mean + trust * gap.mean, influence, abs(gap.mean))
 
     def _unseen_variances(self) -> Floats:
         """Of the estimate, the baseline and the lift: what the log's own scatter does not show."""

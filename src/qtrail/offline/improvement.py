@@ -10,7 +10,7 @@ import numpy as np
 
 from qtrail.core.arrays import Array, Bools, Floats, Ints
 from qtrail.io.tables.episodes import chunks
-from qtrail.offline.advisor import BLOCK, Advisor, Features
+from qtrail.offline.advisor import BLOCK, TIE, Advisor, Features
 from qtrail.offline.effects import Steps, Sums, fit_effects, loadings_of
 from qtrail.offline.features import Tree
 from qtrail.offline.least_squares import fixed_point, products, thinned, whitening
@@ -37,9 +37,16 @@ class Improver:
     """
 
     def __init__(
-        self, steps: Steps, features: Features, tried: Bools, actions: list[str], gamma: float
+        self,
+        steps: Steps,
+        features: Features,
+        tried: Bools,
+        familiar: Array,
+        actions: list[str],
+        gamma: float,
     ) -> None:
         self.steps, self.features, self.tried, self.gamma = steps, features, tried, gamma
+        self.familiar = familiar
         self.n_actions, self.loadings = len(actions), loadings_of(actions)
         self.fold = steps.unit % FOLDS
         # Which trees each advice may use. Those of a long log's half serve the other half's folds.
@@ -63,23 +70,28 @@ class Improver:
             pay = np.array([1.0, -pessimism])
             return np.append(fixed_point(white, target[:, :-2], target[:, -2:] @ pay), pay)
 
+        def effects_on(values: Floats) -> tuple[Floats, Floats]:
+            parts = few.parts(values, self.gamma)
+            return fit_effects(sums, few, parts, values, groups, self.loadings)
+
         values = settled(sums.target, 0.0)
         errors = few.parts(values, self.gamma).sum(axis=0) - few.here @ values[:-2]
         pessimism = _PESSIMISM * float(errors.std()) * (mode == "cautious")
         target, values = sums.target, settled(sums.target, pessimism)
-        parts, first = few.parts(values, self.gamma), few.here @ values[:-2]
-        effects, draws = fit_effects(sums, few, parts, values, groups, self.loadings)
+        first, (effects, draws) = few.here @ values[:-2], effects_on(values)
 
         def advisor(margins: Floats) -> Advisor:
             level = white @ (white.T @ (sums.target @ settled(target, 0.0)))
-            return Advisor(self.features, trees, level, (effects @ values).T, draws, margins)
+            return Advisor(
+                self.features, trees, level, (effects @ values).T, draws, margins, self.familiar
+            )
 
         share = len(rows) / len(first)
         margins = self._margins(mode, advisor(np.zeros(0)), few, errors, share)
         grams = dict(_grams_by(few.context, few.here))
         logged = np.tensordot(self.features.habits.chances[list(grams)].T, list(grams.values()), 1)
-        inaction = sums.target - share * (logged @ effects).sum(axis=0)
-        for _ in range(_ROUNDS - 1):
+        for done in range(1, _ROUNDS):
+            inaction = sums.target - share * (logged @ effects).sum(axis=0)
             chosen = advisor(margins).scores(few.here, few.context).argmax(axis=1)
             gain = sum(gram @ effects[action] for action, gram in _grams_by(chosen, few.here))
             better = settled(inaction + share * gain, pessimism)
@@ -87,6 +99,8 @@ class Improver:
             if np.ptp(few.here @ better[:-2] - first) > 2 * (np.ptp(first) + np.ptp(errors)):
                 break
             target, values = inaction + share * gain, better
+            if done == 1:  # Other variables may matter to these values than to the log's own.
+                effects, draws = effects_on(values)
         return advisor(margins)
 
     def _evidence(self, without: int | None) -> tuple[Sums, list[Tree], Ints]:
@@ -152,7 +166,7 @@ class Improver:
         # An action that is the rarer only by chance, as in a random log, needs no margin.
         is_rarer = most - counts > 2 * np.sqrt(most + counts)
         rarity = np.where(is_rarer, np.log(most.clip(1) / counts.clip(1)), 0.0)
-        margins = np.where(allowed, margin * rarity + 1e-9, np.inf)  # The usual action wins a tie.
+        margins = np.where(allowed, margin * rarity + TIE, np.inf)
         margins[np.arange(len(counts)), usual] = 0
         return margins
 

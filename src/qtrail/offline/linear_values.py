@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qtrail.core.arrays import Array, Floats, Ints
+from qtrail.core.arrays import Array, Bools, Floats, Ints
 from qtrail.io.tables.episodes import chunks
 from qtrail.offline.advisor import BLOCK
 from qtrail.offline.least_squares import fit_prior, posterior, products, whitening
@@ -52,11 +52,12 @@ class LinearValues:
     @cached_property
     def own(self) -> Solution:
         """Of the log's own policy, as a change from the solution with no feature but the first."""
-        system = _System(*(each.sum(axis=0) for each in self._own_systems))
-        one = np.eye(len(self.groups))[0] / max(system.matrix[0, 0], 1e-9)
+        matrix, reward, noise = (each.sum(axis=0) for each in self._own_systems)
+        one = np.eye(len(self.groups))[0] / max(matrix[0, 0], 1e-9)
         solution = level = Solution(one * self.reward.sum(), np.outer(one, self.starts[0]))
+        left = [reward - matrix @ level.values, self.starts - matrix.T @ level.weights]
         for _ in range(2):  # The first pass finds the size of the errors.
-            solution = self._near(level, system, self._errors(solution).var())
+            solution = self._near(level, matrix, noise, self._variance(solution), left)
         return solution
 
     def following(self, ratio: Array) -> tuple[Solution, Floats]:
@@ -65,7 +66,8 @@ class LinearValues:
         Noise in the solution biases an estimate from the same steps one way, and one from steps
         held out the other way. The correction leads halfway from the first to the second.
         """
-        systems = _System(*map(np.copy, self._own_systems))
+        own, theirs = self.own, self._own_systems
+        systems = _System(*map(np.copy, theirs))
         for fold, rows in enumerate(self._folds):
             agree = rows.start + np.flatnonzero(ratio[rows])
             here, weight = self.here[agree], ratio[agree]
@@ -75,27 +77,35 @@ class LinearValues:
             # Only a ratio's distance from 1 adds noise to the change from the log's own policy.
             systems.noise[fold] *= 1 + _LEAST_NOISE
             systems.noise[fold] += here.T @ here - 2 * gram
-        variance, total = self._errors(self.own).var(), [each.sum(axis=0) for each in systems]
-        solution, change = self._near(self.own, _System(*total), variance), np.zeros(len(ratio))
-        for fold, rows in enumerate(self._folds):
-            if others := len(ratio) - len(ratio[rows]):
-                scale = len(ratio) / others
-                matrix, reward, noise = (
-                    (x - y[fold]) * scale for x, y in zip(total, systems, strict=True)
-                )
-                without = self._near(self.own, _System(matrix, reward, noise * scale), variance)
-                change[rows] = self._terms(without, ratio, rows) - self._terms(
-                    solution, ratio, rows
-                )
+        moved, variance = systems.matrix - theirs.matrix, self._variance(own)
+        left = systems.reward - theirs.reward - moved @ own.values, -moved.mT @ own.weights
+        sizes = np.array([len(ratio[rows]) for rows in self._folds])
+
+        def solved(is_used: Bools) -> Solution:
+            share = is_used * len(ratio) / (sizes @ is_used)
+            matrix, *sums = (np.tensordot(share, each, 1) for each in (systems.matrix, *left))
+            return self._near(own, matrix, np.tensordot(share**2, systems.noise, 1), variance, sums)
+
+        solution, change = solved(sizes > 0), np.zeros(len(ratio))
+        for fold, rows in enumerate(self._folds if len(sizes) > 1 else []):
+            without = solved(np.arange(len(sizes)) != fold)
+            change[rows] = self._terms(without, ratio, rows) - self._terms(solution, ratio, rows)
         return solution, change / 2
+
+    def _variance(self, solution: Solution) -> float:
+        return max(float(self._errors(solution).var()), 1e-20)
+
+    @cached_property
+    def white(self) -> Array:
+        """Maps features to a vector whose squared length is their leverage."""
+        return whitening(self._own_systems.noise.sum(axis=0)).astype(np.float32)
 
     @cached_property
     def leverages(self) -> tuple[Array, float]:
         """Of each step's next state, and of the median state. In a table each is 1 / visits."""
-        white = whitening(self._own_systems.noise.sum(axis=0)).astype(np.float32)
 
         def leverage(features: Array) -> Array:
-            blocks = (features[rows] @ white for rows in chunks(len(features), BLOCK))
+            blocks = (features[rows] @ self.white for rows in chunks(len(features), BLOCK))
             return np.concatenate([np.einsum("sf,sf->s", x, x) for x in blocks])
 
         some = self.here[:: len(self.here) // BLOCK + 1]
@@ -133,18 +143,18 @@ class LinearValues:
         centring[0, 1:] = -sums[1:] / sums[0]
         return centring
 
-    def _near(self, guess: Solution, system: _System, variance: float) -> Solution:
-        """A Bayesian ridge regression of what the guess leaves unsolved."""
-        variance = max(variance, 1e-20)
-        white = whitening(system.noise) / np.sqrt(variance)
-        design = white.T @ system.matrix @ self._centring
-        gram = design.T @ design
-        seen = design.T @ (white.T @ (system.reward - system.matrix @ guess.values))
+    def _near(
+        self, guess: Solution, matrix: Floats, noise: Floats, variance: float, left: list[Floats]
+    ) -> Solution:
+        """A Bayesian ridge regression of what the guess has `left` of the rewards and starts."""
+        white = whitening(noise) / np.sqrt(variance)
+        design, (unpaid, unmet) = white.T @ matrix @ self._centring, left
+        gram, seen = design.T @ design, design.T @ (white.T @ unpaid)
         priors = np.outer(_PRIORS, np.full(self.groups.max() + 1, variance))
         priors[:, 0] = _FREE * variance
         prior = fit_prior(gram[None], seen[None], self.groups, *priors)
-        unmet = self._centring.T @ (self.starts - system.matrix.T @ guess.weights)
+        balance = posterior(gram, _LOOSER * prior) @ (self._centring.T @ unmet)
         return Solution(
             guess.values + self._centring @ (posterior(gram, prior) @ seen),
-            guess.weights + white @ (design @ (posterior(gram, _LOOSER * prior) @ unmet)),
+            guess.weights + white @ (design @ balance),
         )

@@ -20,7 +20,7 @@ _MOST_ROWS = 250_000  # That a regression is fitted to. All rows judge it.
 _MOST_SUPPORT_ROWS, _MOST_HABIT_ROWS = 40_000, 25_000
 _COMMON = 0.03  # An action with this share of a context's rows has been tried there.
 _EDGE = 0.25  # In standard deviations of each variable.
-_THIN = 0.05  # The leverage of a state that is as good as seen 20 times, by any action.
+_THIN, _STRANGE = 1 / 20, 1 / 4  # The leverages of states that are as good as seen so many times.
 _FEWEST_STITCHED, _MOST_STITCHED = 50, 6000  # Rows in each half.
 _LEAST_CHANCE = 0.005
 
@@ -95,8 +95,8 @@ class FeatureModel:
             missed = route and route.trust * (route.weight - found[2, log.state])
             return Valuation(values, weights, steps=float(visits.sum()), missed=missed)
         untried = (chosen < 0) | ~self.tried[self.context[log.state], chosen]
-        taken = visits[self.rows] * ratio[self.rows]
-        thin = taken @ (self._linear.leverages[0] > _THIN) / (taken.sum() or 1)
+        taken, (following, median) = visits[self.rows] * ratio[self.rows], self._linear.leverages
+        thin = taken @ (following > max(_THIN, 2 * median)) / (taken.sum() or 1)
         return Valuation(
             *(values, weights, 0.0, float(visits @ untried), float(visits.sum()) or 1.0),
             thin=min(2 * float(thin), 1.0),  # The weights understate what lies at the log's edge.
@@ -215,8 +215,9 @@ class FeatureModel:
             weight=(1 / self.chance[rows]).astype(np.float32),
             unit=self.sample.unit[rows],
         )
+        familiar = self._linear.white / np.float32(np.sqrt(max(_STRANGE, 5 * median)))
         names = [log.actions.name(each) for each in range(self.n_actions)]
-        return Improver(steps, self.features, self.tried, names, self.sample.gamma)
+        return Improver(steps, self.features, self.tried, familiar, names, self.sample.gamma)
 
     def learn(self, mode: str, without: int | None = None) -> Advisor:
         """The advice of the mode "cautious", "plain" or "usual", from all folds or all but one."""

@@ -19,7 +19,7 @@ from benchmarks.measure import print_table
 RANDOMNESS = 0.2
 LOGS = {100: 40, 500: 15, 3000: 5}  # Of each number of episodes.
 KINDS = ("good rule", "poor rule", "equal actions")
-FIRST_SEED = 1000  # Tuning used lower ones.
+FIRST_SEED = 2000  # Tuning used lower ones.
 FIGURES = ("estimate", "baseline", "lift")
 
 

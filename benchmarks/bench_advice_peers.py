@@ -28,8 +28,8 @@ from benchmarks.logs.sepsis import Sepsis
 from benchmarks.logs.simulator import Rule, Simulator
 from benchmarks.measure import print_table
 
-EPISODES, SEED = 3000, 1000
-STAYS = {1000: 10, 10_000: 10, 100_000: 5}  # The logs of each size.
+EPISODES, SEED = 3000, 2000
+STAYS = {1000: 20, 10_000: 20, 100_000: 10}  # The logs of each size.
 LEAST_VISITS = (0, 5, 20, 100)  # SPIBB's one setting. At 0 it is the plain optimum of the counts.
 
 

@@ -28,6 +28,7 @@ Verdict = Literal["better", "worse", "no evidence", "cannot tell"]
 Progress = Callable[[float], None]
 
 _LEAST_COVERAGE = 0.9
+_WORTH_MIXING = 0.5  # A smaller rollout gives way to the usual actions, where they are safe.
 _RULE_ROWS = 6000
 _BYTES_A_STEP = 80
 
@@ -206,12 +207,14 @@ def advise(study: CheckedLog, cautious: bool, rollout: float | None, progress: P
         advice = _best_guess(study, mode, progress)
     if rollout is None and cautious and advice.by_fold:
         guess = Candidate(advice.trial, advice.finding.judgement)
-        if isinstance(model, Counts) and not guess.is_safe:
-            guess = replace(guess, expected=model.expected_gain(advice.learned, study.judge.own))
         usual = Candidate(study.usual, study.usual.judgement())
-        if usual.is_safe and not (guess.is_safe and guess.beats(usual)):
+        if isinstance(model, Counts) and not (guess.is_safe and guess.beats(usual)):
+            guess = replace(guess, expected=model.expected_gain(advice.learned, study.judge.own))
+        rollout = 0.0
+        if guess.beats(usual) or not usual.is_safe:
+            rollout = 1.0 if guess.is_safe else guess.safe_rollout(advice.shares(0))
+        if usual.is_safe and rollout < _WORTH_MIXING:
             return _usual_advice(study)
-        rollout = 1 if guess.is_safe else guess.safe_rollout(advice.shares(0))
     if rollout is None or rollout == 1:
         return advice
     trial = study.judge.trial(advice.chosen, advice.shares(rollout))

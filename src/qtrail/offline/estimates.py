@@ -17,7 +17,7 @@ from qtrail.io.tables.episodes import Log, chunks
 
 FEWEST_UNITS = 20  # With fewer, nothing can be held out and no interval is given.
 _ENOUGH_EPISODES = 40
-_CHOICE = (2.24 / 1.96) ** 2 - 1  # Bonferroni's correction for two, as a share of the variance.
+_CHOICE = 0.15  # Of the variance: half of Bonferroni's correction for two, as they are much alike.
 _COPY_ERROR = 0.25  # In standard errors of the baseline, part of whose luck is that of the actions.
 _CLEAR_GAP = 2.5  # Standard errors.
 _ROWS_FOR_A_RANGE = 500_000
@@ -205,14 +205,16 @@ class Trial:
         For cross-fitted advice, `usual` is the trial of the log's usual actions. Each fold's
         departures from them were learned from the other folds, so the folds' errors are not
         independent. That can double their variance, and so it is counted twice. The
-        advice is then the better-looking of two policies, which widens the lift's interval too.
+        advice is then the better-looking of two policies, which widens the intervals too.
         """
         theirs, ours = self._terms, self.judge.own_terms
         variances = self._unseen_variances()
         variances[2] += (self.copied * _COPY_ERROR) ** 2 * ours.variance
         if usual is not None:
             variances[::2] += min((theirs - usual._terms).variance, (theirs - ours).variance)
-            variances[2] += _CHOICE * ((theirs - ours).variance + variances[2])
+            variances[::2] += _CHOICE * (
+                variances[::2] + [x.variance for x in (theirs, theirs - ours)]
+            )
         unknown = self.judge.valuer.bias * abs(theirs.mean - ours.mean)
         if self.valuation.thin:  # What is gained there could be missed, or made up.
             scale = max(abs(theirs.mean - ours.mean), abs(self.gains.sum()))
@@ -239,6 +241,7 @@ class Trial:
         gain = np.empty(sample.size, np.float32)
         for rows in chunks(sample.size):
             weight = self.valuation.weight(sample, self.ratio, rows)
+            weight -= self.valuation.weight(sample, sample.usable, rows)  # It only adds noise.
             gain[rows] = weight * sample.errors(self.judge.own.values, rows)
         for each in range(groups):
             rows_of = np.flatnonzero(group == each)

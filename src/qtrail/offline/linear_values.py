@@ -54,11 +54,13 @@ class LinearValues:
         """Of the log's own policy, as a change from the solution with no feature but the first."""
         matrix, reward, noise = (each.sum(axis=0) for each in self._own_systems)
         one = np.eye(len(self.groups))[0] / max(matrix[0, 0], 1e-9)
-        solution = level = Solution(one * self.reward.sum(), np.outer(one, self.starts[0]))
+        level = Solution(one * self.reward.sum(), np.outer(one, self.starts[0]))
         left = [reward - matrix @ level.values, self.starts - matrix.T @ level.weights]
-        for _ in range(2):  # The first pass finds the size of the errors.
-            solution = self._near(level, matrix, noise, self._variance(solution), left)
-        return solution
+        first = self._variance(level)
+        solution = self._near(level, matrix, noise, first, left)
+        # That shows the size of the errors, but for the share that the features only memorised.
+        variance = self._variance(solution) + first * min(len(one) / len(self.reward), 1)
+        return self._near(level, matrix, noise, variance, left)
 
     def following(self, ratio: Array) -> tuple[Solution, Floats]:
         """Of a policy, and a correction to each step's part in its estimate.

@@ -83,7 +83,8 @@ class FeatureModel:
         share = len(self.rows) / int(np.count_nonzero(usable))
         if chosen is not None and ratio[self.rows].any():
             solution, change = self._linear.following(ratio[self.rows].astype(np.float32))
-            correction = self.sample.by_unit(self.rows, share * change)
+            if not self.sample.is_tiny:
+                correction = self.sample.by_unit(self.rows, share * change)
         parts = np.column_stack([solution.values, share * solution.weights]).astype(np.float32)
         found = np.empty((parts.shape[1], len(self.inputs)))
         for rows in chunks(len(self.inputs), BLOCK):

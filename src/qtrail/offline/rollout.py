@@ -2,7 +2,7 @@
 
 No fixed action is safe on a thin log: its usual actions may be worse than its random ones. So the
 best guess gets only as large a share of the steps as the evidence bears, and the rest go on as the
-log did. This is conservative policy iteration (Kakade and Langford, 2002).
+log did, as in conservative policy iteration.
 """
 
 from dataclasses import dataclass
@@ -51,18 +51,16 @@ class Candidate:
 
     @property
     def is_safe(self) -> bool:
-        least, (gain, error) = _least(self.trial.gains) - self._drift, self.expected
-        # A model is believed only where its error is so small that being wrong would cost little.
-        if error <= -2 * self._floor and self.judgement.lift.high > 0:
-            least = max(least, gain - 2 * error)
-        return max(self.judgement.lift.low, least) >= self._floor
+        lows = self.judgement.lift.low, _least(self.trial.gains) - self._drift, self._least_expected
+        return max(lows) >= self._floor
 
     def beats(self, other: Self) -> bool:
         """Whether the log gives any sign that it is the better of the two."""
         ours, theirs = self.trial, other.trial
         if theirs.is_better_than(ours):
             return False
-        return _least(ours.gains - theirs.gains, 1.5) > 0 or ours.is_better_than(theirs)
+        errors = 0 if self._least_expected > 0 else 1.5
+        return _least(ours.gains - theirs.gains, errors) > 0 or ours.is_better_than(theirs)
 
     def safe_rollout(self, fallback: Array) -> float:
         """The largest share that is safe, or else the one that risks least.
@@ -77,6 +75,13 @@ class Candidate:
     @property
     def _floor(self) -> float:
         return -_TOLERATED_LOSS * abs(self.judgement.baseline.mean)
+
+    @property
+    def _least_expected(self) -> float:
+        """A model is believed only where its error is so small that being wrong costs little."""
+        gain, error = self.expected
+        is_believed = error <= -2 * self._floor and self.judgement.lift.high > 0
+        return gain - 2 * error if is_believed else -np.inf
 
     @property
     def _drift(self) -> float:

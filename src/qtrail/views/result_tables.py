@@ -183,6 +183,7 @@ def choice_text(world: World, behaviour: Array, state: int) -> str:
     allowed = world.actions.size if world.legal is None else world.legal[state].sum()
     if len(taken) == allowed and len(set(chances[taken])) <= 1:
         return "any"
+    taken.sort(key=lambda at: -chances[at])
     return " or ".join(f"{world.actions.name(at)} ({percent(chances[at])})" for at in taken)
 
 

@@ -25,7 +25,7 @@ def changes(study: CheckedLog, chosen: Ints, trial: Trial) -> list[Piece]:
     kinds, counts = np.unique(kind[kind > 0], return_counts=True)
     shown = kinds[np.argsort(-counts, kind="stable")[:_MOST_CHANGES]].tolist()
     group = np.where(kind > 0, np.int16(len(shown)), np.int16(len(shown) + 1))
-    some = study.sample.some(_ROWS_DESCRIBED, np.ones(len(kind), bool))
+    some = study.sample.some(_ROWS_DESCRIBED)
     titles = []
     for at, each in enumerate(shown):
         group[kind == each] = at

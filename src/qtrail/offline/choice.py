@@ -60,8 +60,8 @@ def _better_model(counts: Counts, variables: Columns) -> tuple[Counts | FeatureM
 def _is_smooth(counts: Counts, variables: Columns) -> bool:
     """Whether lines, curves and products explain the actions' advantages. On a map they do not."""
     inputs = encode([Variable.of(*each) for each in variables.items()], variables)
-    state = counts.sample.log.state
-    blocks = Basis.fit(inputs[state[:: len(state) // _BASIS_ROWS + 1]])(inputs)
+    state = counts.sample.log.state[counts.sample.some(_BASIS_ROWS)]
+    blocks = Basis.fit(inputs[state])(inputs)
     features = np.hstack([np.ones((len(inputs), 1)), *blocks[:-1]])
     values = counts.valuation(counts.sample.usable, None).values
     mean, variance = counts.moments(counts.plain, values)

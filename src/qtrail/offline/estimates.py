@@ -48,8 +48,9 @@ class Sample:
     def fold(self, folds: int) -> Array:
         return (self.unit % folds).astype(np.int8)
 
-    def some(self, most: int, among: Bools) -> Ints:
-        """About `most` of these rows at most, in whole units."""
+    def some(self, most: int, among: Bools | None = None) -> Ints:
+        """About `most` of these rows, or of all, at most, in whole units."""
+        among = np.ones(self.size, bool) if among is None else among
         share = most / max(int(np.count_nonzero(among)), 1)
         return np.flatnonzero(among if share >= 1 else among & (self.unit < share * self.units))
 

@@ -26,7 +26,7 @@ _LEAST_MARGIN, _MARGIN, _MOST_MARGIN = 0.5, 0.65, 0.9
 _OFTEN_BEATEN = 0.1  # The share of steps in which the usual action is clearly wrong.
 _ENOUGH_DEPARTURES = 500
 _PESSIMISM = 3.0  # In standard errors of the next state's value, beyond the median one.
-_ROUNDS = 3
+_ROUNDS, _MOST_WORK_TO_REFIT = 3, 3e8
 
 
 class Improver:
@@ -99,7 +99,8 @@ class Improver:
             if np.ptp(few.here @ better[:-2] - first) > 2 * (np.ptp(first) + np.ptp(errors)):
                 break
             target, values = inaction + share * gain, better
-            if done == 1:  # Other variables may matter to these values than to the log's own.
+            # Other variables may matter to these values than to the log's own.
+            if done == 1 and self.n_actions * len(groups) ** 3 < _MOST_WORK_TO_REFIT:
                 effects, draws = effects_on(values)
         return advisor(margins)
 

@@ -17,11 +17,12 @@ from qtrail.offline.linear_values import LinearValues
 from qtrail.offline.stitching import Walk
 
 _MOST_ROWS = 250_000  # That a regression is fitted to. All rows judge it.
-_MOST_SUPPORT_ROWS, _MOST_HABIT_ROWS = 40_000, 25_000
+_MOST_SUPPORT_ROWS, _MOST_HABIT_ROWS = 40_000, 20_000
 _COMMON = 0.03  # An action with this share of a context's rows has been tried there.
 _EDGE = 0.25  # In standard deviations of each variable.
-_THIN, _STRANGE = 1 / 20, 1 / 4  # The leverages of states that are as good as seen so many times.
+_THIN, _STRANGE = 1 / 20, 1 / 4  # Leverages: a state is as good as seen 20 times, or 4.
 _FEWEST_STITCHED, _MOST_STITCHED = 50, 6000  # Rows in each half.
+_MOST_STITCHED_INPUTS = 12  # With more, no neighbour is near, and each is slow to find.
 _LEAST_CHANCE = 0.005
 
 
@@ -43,17 +44,15 @@ class FeatureModel:
         variables = [Variable.of(name, column) for name, column in columns.items()]
         self.inputs = encode(variables, columns)  # A row for each state.
         self.n_actions = log.actions.size
-        rows = sample.some(_MOST_SUPPORT_ROWS, np.ones(sample.size, bool))
+        rows = sample.some(_MOST_HABIT_ROWS)
         seen = self.inputs[log.state[rows]]
-        few = slice(None, None, len(rows) // _MOST_HABIT_ROWS + 1)
-        held_out = sample.unit[rows[few]] % 3 == 0
-        habits = Habits.fit(seen[few], log.action[rows[few]], self.n_actions, held_out)
+        habits = Habits.fit(seen, log.action[rows], self.n_actions, sample.unit[rows] % 3 == 0)
         self.context = habits.contexts(self.inputs)
         counts = np.zeros_like(habits.counts)
         np.add.at(counts, (self.context[log.state], log.action), 1)
         self.habits = habits = Habits(habits.slopes, habits.tree, counts)
         self.usual = habits.usual.astype(np.int32)[self.context]
-        self.tried, self.is_varied = self._support(rows)
+        self.tried, self.is_varied = self._support(sample.some(_MOST_SUPPORT_ROWS))
         self.features = Features(variables, habits, Basis.fit(seen))
         seen_chance = habits.chances[self.context[log.state], log.action].clip(_LEAST_CHANCE)
         self.chance: Floats = seen_chance if log.propensity is None else log.propensity
@@ -107,6 +106,8 @@ class FeatureModel:
 
     def _stitched(self, ratio: Array) -> tuple[Ints, Floats] | None:
         """Some of the policy's rows, and their visits by their own half's walk and the other's."""
+        if self.inputs.shape[1] > _MOST_STITCHED_INPUTS:
+            return None
         log, own, halves, walks = self.sample.log, self.rows[ratio[self.rows] > 0], [], []
 
         def places(states: Ints) -> Array:

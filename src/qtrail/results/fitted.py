@@ -86,7 +86,7 @@ class Fitted(Estimated, Policy):
             states, (policy, v, q) = log.states, _table_of(advice)
             some: Ints = np.arange(len(policy))
         else:
-            some = log.state[study.sample.some(_EXAMPLE_STATES, np.ones(len(log.state), bool))]
+            some = log.state[study.sample.some(_EXAMPLE_STATES)]
             some = np.unique(some if len(some) else log.state)[:_EXAMPLE_STATES]
             states = Variables({name: column[some] for name, column in study.variables.items()})
             policy = study.model.actions(advice.learned, some)

@@ -68,6 +68,19 @@ def test_a_lower_limit_and_an_impossible_one():
         qt.solve(world, limits={"wrok": 1})
 
 
+def test_a_limit_is_kept_when_the_policy_is_masked_or_loaded_for_each_step(tmp_path):
+    def step(state, action):
+        return 0, -(action**2), False, action
+
+    world = qt.define_model(step, start=0, actions=3, measures=["work"])
+    best = qt.solve(world, average=True, limits={"work": (0.3, None)})
+    work = [best.act(0, mask=[1, 1, 1]) for _ in range(3000)]
+    assert (max(work), np.mean(work)) == (1, pytest.approx(0.3, abs=0.05))
+    assert [best.act(0, mask=mask) for mask in ([0, 1, 1], [0, 0, 1])] == [1, 2]
+    best.save(tmp_path / "best.qtrail")
+    assert {qt.load(tmp_path / "best.qtrail").act(0) for _ in range(60)} == {0, 1}
+
+
 def test_each_start_has_the_average_of_the_classes_that_it_reaches():
     rows = [(0, 0, 1, 0.25, 0, False), (0, 0, 3, 0.75, 0, False), (3, 0, 3, 1, 8, False)]
     rows += [(1, 0, 2, 1, 1, False), (2, 0, 1, 1, 3, False)]

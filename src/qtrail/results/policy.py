@@ -160,7 +160,8 @@ class Policy(Shown):
         observation
             In the world's own form.
         mask
-            A 0 or 1 for each action. The best of those allowed is taken.
+            A 0 or 1 for each action. The best of those allowed is taken, or one is drawn by its
+            chance if the policy acts at random.
         """
         if (
             mask is None
@@ -168,13 +169,16 @@ class Policy(Shown):
             and getattr(self.world, "masked", False)
         ):
             mask = observation.get("action_mask")
+        if mask is not None and self.chances is not None:
+            chances = self.chances[self.world.states.index(observation)]
+            if (chances := chances * checked_mask(mask, len(chances))).any():
+                return self.world.actions.value(self._draw(chances / chances.sum()))
         if mask is not None or self.function is not None:
             rewards = self.world.as_counted(self.q_at(observation))
             return self.world.actions.value(self._best(rewards, mask))
         state = self.world.states.index(observation)
         if self.chances is not None and self.policy[state] >= 0:
-            chances = self.chances[state]
-            return self._action(state, self._dice.choice(len(chances), p=chances))
+            return self._action(state, self._draw(self.chances[state]))
         return self._action(state, self.policy[state])
 
     def value_at(self, observation: Any) -> float:
@@ -189,9 +193,10 @@ class Policy(Shown):
         if mask is None:
             return int(rewards.argmax())
         allowed = np.flatnonzero(checked_mask(mask, len(rewards)))
-        if self.chances is not None:
-            return int(self._dice.choice(allowed))
         return int(allowed[rewards[allowed].argmax()])
+
+    def _draw(self, chances: Floats) -> int:
+        return int(self._dice.choice(len(chances), p=chances))
 
     def _action(self, state: int, action: int) -> Any:
         if action < 0:
@@ -200,7 +205,8 @@ class Policy(Shown):
 
     @cached_property
     def _dice(self) -> np.random.Generator:
-        return np.random.default_rng(0)
+        # With a fixed seed, a policy that is loaded for each request would make one draw for ever.
+        return np.random.default_rng()
 
     def rule(self, tolerance: float = 0.01, max_branches: int = 12) -> "Policy":
         """The shortest if-then rule over the state's variables that does nearly as well.

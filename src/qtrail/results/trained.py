@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from qtrail.core.agent import Agent, Option, Reasons
 from qtrail.core.arrays import Floats, Ints
 from qtrail.core.world import World
@@ -108,6 +110,11 @@ class Trained(Policy):
     @cached_property
     def policy(self) -> Ints:  # type: ignore[override]
         return self.run.policy
+
+    @cached_property
+    def _dice(self) -> np.random.Generator:
+        """The random agent is a control in experiments, which must repeat."""
+        return np.random.default_rng(0)
 
     def q_at(self, observation: Any) -> Floats:
         if self.function is None:

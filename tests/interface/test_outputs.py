@@ -100,3 +100,5 @@ def test_slow_work_shows_a_sign_of_life_and_quick_work_none(capsys, monkeypatch)
     monkeypatch.setattr(progress, "_PATIENCE_SECONDS", 0)
     with progress.spinner("Solving"):
         assert any("Solving" in capsys.readouterr().err or time.sleep(0.05) for _ in range(600))
+    with progress.progress_bar("fit", opening="Reading"):
+        assert any("Reading" in capsys.readouterr().err or time.sleep(0.05) for _ in range(600))

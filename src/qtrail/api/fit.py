@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from qtrail.results.fitted import Fitted
 
 _READ = 0.3  # About the share of a fit's time that reading takes.
+_READING = "Reading the log"
 _ROLLOUT = Spec("rollout", float, low=0, high=1)
 
 
@@ -75,8 +76,7 @@ def fit(
     if world is not None:
         world = as_world(world)
         gamma = world.discount(gamma)
-    with progress_bar("fit", progress) as report:
-        report(0.0)
+    with progress_bar("fit", progress, _READING) as report:
         study = _study(log, gamma, generalise, options, world)
         report(_READ)
         advice = advise(study, cautious, rollout, lambda share: report(_READ + (1 - _READ) * share))
@@ -105,8 +105,7 @@ def evaluate_on_log(
 
     policy, options = only_run(policy), dict(options)
     gamma = getattr(policy, "gamma", None) if gamma is None else gamma
-    with progress_bar("evaluate", progress) as report:
-        report(0.0)
+    with progress_bar("evaluate", progress, _READING) as report:
         study = _study(log, gamma, options.pop("generalise", None), options)
         report(0.6)
         return evaluate_on(study, policy)

@@ -14,7 +14,8 @@ _PATIENCE_SECONDS, _COMPILING_SECONDS = 1.0, 2.0
 
 
 @contextmanager
-def progress_bar(label: str, wanted: bool = True) -> Iterator[Progress]:
+def progress_bar(label: str, wanted: bool = True, opening: str = "") -> Iterator[Progress]:
+    """`opening` names what the work does before it can first report."""
     if not wanted or not find_spec("rich"):
         yield lambda share: None
         return
@@ -32,10 +33,11 @@ def progress_bar(label: str, wanted: bool = True) -> Iterator[Progress]:
         silence.cancel()
         show(label, share)
 
-    # The driver reports as soon as it runs, so a silent start is the compiler's.
-    silence = threading.Timer(_COMPILING_SECONDS, show, (f"Compiling {label}, only this once", 0))
+    # Other work reports as soon as it runs, so its silent start is the compiler's.
+    wait = _PATIENCE_SECONDS if opening else _COMPILING_SECONDS
+    silence = threading.Timer(wait, show, (opening or f"Compiling {label}, only this once", 0))
     with ExitStack() as cleanup:
-        if compiling():
+        if opening or compiling():
             silence.start()
         try:
             yield report

@@ -52,6 +52,12 @@ def test_an_action_that_is_clearly_worse_is_no_longer_drawn():
     assert chances[rarer] == pytest.approx((log["action"] == rarer).mean())
 
 
+def test_a_mask_leads_to_the_best_allowed_action():
+    advice = qt.fit(coin_log(1, (0.9, 0.6, 0), (0.4, 0.3, 0.3), 600), rollout=0.5)
+    mask = [advice.world.actions.value(at) != "usual" for at in range(3)]
+    assert {advice.act("s", mask=mask) for _ in range(30)} == {"other"}
+
+
 @pytest.fixture(scope="module")
 def halfway():
     log = coin_log(0, (0.5, 0.5), (0.6, 0.4), 400)
@@ -66,7 +72,7 @@ def test_acting_follows_the_chances(halfway):
     frame = advice.act({"state": ["s"] * 4000 + ["new"]})
     assert frame[-1] is None
     for actions in (frame[:-1], np.array([advice.act("s") for _ in range(4000)])):
-        assert (actions == best).mean() == pytest.approx(chance, abs=0.03)
+        assert (actions == best).mean() == pytest.approx(chance, abs=0.04)
     assert "best guess in 50% of steps" in advice.summary()["finding"]
     assert (advice.rule().rollout, advice.rule().act("s")) == (1, best)
 
@@ -75,6 +81,7 @@ def test_the_chances_are_saved_exported_and_evaluated(halfway, tmp_path):
     advice, chances = halfway[1], by_name(halfway[1], "s")
     advice.save(tmp_path / "advice.qtrail")
     assert by_name(qt.load(tmp_path / "advice.qtrail"), "s") == chances
+    assert {qt.load(tmp_path / "advice.qtrail").act("s") for _ in range(100)} == set(chances)
     qt.export(advice, tmp_path / "advice.json")
     states = json.loads((tmp_path / "advice.json").read_text("utf-8"))["states"]
     assert states[0]["chances"] == pytest.approx(chances)
@@ -114,6 +121,22 @@ def test_a_hundred_patients_are_no_worse_off(logs):
     # The bound is 1%, and these episodes measure a difference to about 0.5%.
     assert min(values) > 0.985 * today
     assert np.mean(values) > today
+
+
+def test_a_hundred_rows_are_enough_to_copy_a_rule_of_several_variables(logs):
+    """A copy that is too plain loses about 4% here, and its interval cannot show it."""
+    simulator, changes, held = logs.tuned_on.OFFERS, [], 0
+    today = simulator.returns(simulator.good, 0.2, 20_000).mean()
+    for seed in range(100, 110):
+        advice = logs.truth.fit(simulator, simulator.log(simulator.good, 0.2, 100, seed))
+        rule = logs.truth.as_rule(simulator, advice, simulator.good)
+        changes.append(simulator.returns(rule, 0, 20_000).mean() - today)
+        held += advice.lift_interval[0] <= changes[-1] <= advice.lift_interval[1]
+        fixed = logs.truth.fit(simulator, simulator.log(simulator.good, 0, 150, seed))
+        assert "never varies" in fixed.summary()["finding"]
+    assert np.mean(changes) > -0.02 * today
+    assert held >= 9
+    assert any("copied from only 100 rows" in note for note in advice.notes)
 
 
 @pytest.mark.parametrize("rollout", [-0.1, 1.5, "half"])

@@ -22,7 +22,9 @@ _JOB = "Fitting a log whose states seldom repeat"
 _MOST_LABELS = 40  # Of one variable. Rarer ones are not told apart.
 _KNOTS = 33
 _MOST_CURVED, _MOST_PRODUCTS, _MOST_BUMPS = 24, 45, 96
-_ROWS_A_FEATURE = 60
+_ROWS_A_FEATURE, _ROWS_A_SLOPE = 60, 10
+FEWEST_TO_COPY = 300  # Rows, for a close copy of today's rule.
+_CLEAR_RULE = 0.9  # The share of the actions' variance that it may leave.
 
 
 class Variable(NamedTuple):
@@ -87,22 +89,26 @@ class Tree(NamedTuple):
     children: Ints  # (nodes, 2)
 
     @classmethod
-    def grow(cls, inputs: Array, targets: Array, held_out: Bools, leaves: int, least: int) -> Self:
-        """A regression tree, cut back to the splits that also help on the rows held out."""
+    def grow(
+        cls, inputs: Array, targets: Array, held_out: Bools | None, leaves: int, least: int
+    ) -> Self:
+        """A regression tree, cut back to the splits that help on the rows held out, or on all."""
         trees = require_extra("sklearn.tree", "trees", _JOB)
-        if held_out.all() or not held_out.any():
+        every = np.ones(len(inputs), bool)
+        grown_on, pruned_on = (every, every) if held_out is None else (~held_out, held_out)
+        if not (grown_on.any() and pruned_on.any()):
             return cls(np.zeros(1, int), np.zeros(1), np.zeros((1, 2), int))
         model = trees.DecisionTreeRegressor(
             max_leaf_nodes=leaves, min_samples_leaf=least, random_state=0
         )
-        tree = model.fit(inputs[~held_out], targets[~held_out]).tree_
-        path, seen, means = model.decision_path(inputs[held_out]).T, targets[held_out], tree.value
-        means = means[:, :, 0]
+        tree = model.fit(inputs[grown_on], targets[grown_on]).tree_
+        path, seen = model.decision_path(inputs[pruned_on]).T, targets[pruned_on]
+        means = tree.value[:, :, 0]
         count, total = np.asarray(path.sum(axis=1)).ravel(), path @ seen
         loss = count * (means**2).sum(axis=1) - 2 * (means * total).sum(axis=1)
         noise = path @ (seen**2).sum(axis=1) + loss
-        # A split must gain more than a useless one would by chance.
-        price = 2 * noise / np.maximum(count, 1)
+        # A split must gain more than a useless one would by chance, which is more on its own rows.
+        price = (4 if held_out is None else 2) * noise / np.maximum(count, 1)
         children = np.column_stack([tree.children_left, tree.children_right])
         for node in reversed(range(tree.node_count)):
             if children[node, 0] >= 0 and loss[children[node]].sum() + price[node] < loss[node]:
@@ -164,20 +170,33 @@ class Habits:
 
     @classmethod
     def fit(cls, inputs: Array, action: Ints, actions: int, held_out: Bools) -> Self:
-        slopes = _logistic_slopes(inputs[~held_out], action[~held_out], actions)
         taken = np.eye(actions, dtype=np.float32)[action]
-        found = []
-        # The regression's chances are left out unless they help, as a plain rule is exact.
-        for each in (0 * slopes, slopes):
-            wider = _with_chances(inputs, each)
+
+        def grown(slopes: Floats, held_out: Bools | None) -> Self:
+            wider = _with_chances(inputs, slopes)
             tree = Tree.grow(wider, taken, held_out, 48, 5)
             context = tree.leaves(wider)
             counts = np.zeros((context.max() + 1, actions), np.int64)
             np.add.at(counts, (context, action), 1)
-            shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-            loss = ((shares[context] - taken)[held_out] ** 2).sum() + len(counts)
-            found.append((loss, cls(each, tree, counts)))
-        return min(found, key=lambda each: each[0])[1]
+            return cls(slopes, tree, counts)
+
+        def loss(habits: Self, rows: Bools | slice = held_out) -> float:
+            errors = habits.chances[habits.contexts(inputs[rows])] - taken[rows]
+            return float((errors**2).sum() + len(habits.counts))
+
+        slopes = _logistic_slopes(inputs[~held_out], action[~held_out], actions)
+        # The regression's chances are left out unless they help, as a plain rule is exact.
+        best = min(grown(0 * slopes, held_out), grown(slopes, held_out), key=loss)
+        variance = ((taken.mean(axis=0) - taken[held_out]) ** 2).sum()
+        if len(action) >= FEWEST_TO_COPY or loss(best) >= _CLEAR_RULE * variance:
+            return best
+        # So few rows held out can show that there is a rule, but would prune real parts of it.
+        if len(action) >= _ROWS_A_SLOPE * inputs.shape[1]:
+            slopes = _logistic_slopes(inputs, action, actions)
+        return min(
+            (grown(each, None) for each in (0 * slopes, slopes)),
+            key=lambda x: loss(x, slice(None)) + np.count_nonzero(x.slopes) / _ROWS_A_SLOPE,
+        )
 
     def contexts(self, inputs: Array) -> Ints:
         return self.tree.leaves(_with_chances(inputs, self.slopes))

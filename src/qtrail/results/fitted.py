@@ -18,7 +18,7 @@ from qtrail.offline.advice import Advice
 from qtrail.offline.advisor import Advisor
 from qtrail.offline.chains import MOST_STATES_FOR_ERRORS
 from qtrail.offline.counts import Counts
-from qtrail.offline.features import encode
+from qtrail.offline.features import FEWEST_TO_COPY, encode
 from qtrail.offline.rollout import drawn, luck_of
 from qtrail.offline.rules import Rule
 from qtrail.results.estimated import Estimated, counted_pieces, figures_of, fingerprint
@@ -116,6 +116,11 @@ class Fitted(Estimated, Policy):
         else:
             fitted._advisor = advice.learned
             fitted._draws_by_state = len(study.model.inputs) > _SELDOM_REPEATED * len(log.state)
+            if len(log.state) < FEWEST_TO_COPY and fitted.verdict != "better":
+                fitted.figures["notes"].append(
+                    f"Today's rule is copied from only {len(log.state)} rows, and the copy may be "
+                    "a few percent worse. Keep to the rule itself until the log is longer."
+                )
         return fitted
 
     def _add_evidence(self, model: Counts) -> None:

@@ -167,3 +167,15 @@ def test_an_interval_holds_where_the_advice_leads_to_thin_states(logs):
         advice = logs.truth.fit(simulator, log, generalise=False)
         rule = logs.truth.as_rule(simulator, advice, simulator.poor)
         assert holds(advice.estimate_interval, simulator.returns(rule, 0, 2000).mean())
+
+
+def test_episodes_that_share_a_unit_give_the_same_interval(logs, monkeypatch):
+    simulator = logs.tuned_on.QUEUES
+    log = simulator.log(simulator.poor, 0.2, 3000, 0)
+    apart = logs.truth.fit(simulator, log)
+    monkeypatch.setattr("qtrail.offline.estimates._MOST_UNITS", 400)
+    shared = logs.truth.fit(simulator, log)
+    assert shared._learned.study.sample.units == 375
+    assert shared.baseline == pytest.approx(apart.baseline)
+    for name in ("baseline_interval", "lift_interval"):
+        assert np.ptp(getattr(shared, name)) == pytest.approx(np.ptp(getattr(apart, name)), rel=0.2)

@@ -16,7 +16,7 @@ from qtrail.core.arrays import Array, Bools, Floats, Ints
 from qtrail.io.tables.episodes import Log, chunks
 
 FEWEST_UNITS = 20  # With fewer, nothing can be held out and no interval is given.
-_ENOUGH_EPISODES = 40
+_ENOUGH_EPISODES, _MOST_UNITS = 40, 2**18
 _CHOICE = 0.15  # Of the variance: half of Bonferroni's correction for two, as they are much alike.
 _COPY_ERROR = 0.25  # In standard errors of the baseline, part of whose luck is that of the actions.
 _CLEAR_GAP = 2.5  # Standard errors.
@@ -27,7 +27,8 @@ class Sample:
     """A log's steps, in units that are held out whole and count as independent.
 
     A unit is an episode. In a log of few episodes it is a stretch of one, which serves as well
-    because the errors of successive steps are uncorrelated.
+    because the errors of successive steps are uncorrelated. In a log of very many it is several
+    episodes, since more units would cost memory and sharpen no interval.
     """
 
     def __init__(self, log: Log, gamma: float) -> None:
@@ -35,10 +36,12 @@ class Sample:
         begins = log.begins.copy()
         if np.count_nonzero(begins) < _ENOUGH_EPISODES:
             begins[:: min(max(self.size // 200, 1), 1000)] = True
-        self.units = int(np.count_nonzero(begins))
+        firsts = np.flatnonzero(begins)
+        firsts = firsts[:: len(firsts) // _MOST_UNITS + 1]
+        self.units = len(firsts)
         # Numbered at random, so that any range of numbers is a fair sample.
         numbers = np.random.default_rng(0).permutation(self.units).astype(np.int32)
-        self.unit = np.repeat(numbers, np.diff(np.flatnonzero(begins), append=self.size))
+        self.unit = np.repeat(numbers, np.diff(firsts, append=self.size))
         self.usable = log.countable  # The steps whose outcome is known, and that can be counted.
 
     @property

@@ -169,10 +169,10 @@ class Habits:
     counts: Ints  # (contexts, actions)
 
     @classmethod
-    def fit(cls, inputs: Array, action: Ints, actions: int, held_out: Bools) -> Self:
+    def fit(cls, inputs: Array, action: Ints, actions: int, held_out: Bools) -> "Habits":
         taken = np.eye(actions, dtype=np.float32)[action]
 
-        def grown(slopes: Floats, held_out: Bools | None) -> Self:
+        def grown(slopes: Floats, held_out: Bools | None) -> Habits:
             wider = _with_chances(inputs, slopes)
             tree = Tree.grow(wider, taken, held_out, 48, 5)
             context = tree.leaves(wider)
@@ -180,7 +180,7 @@ class Habits:
             np.add.at(counts, (context, action), 1)
             return cls(slopes, tree, counts)
 
-        def loss(habits: Self, rows: Bools | slice = held_out) -> float:
+        def loss(habits: Habits, rows: Bools | slice = held_out) -> float:
             errors = habits.chances[habits.contexts(inputs[rows])] - taken[rows]
             return float((errors**2).sum() + len(habits.counts))
 

@@ -1,4 +1,4 @@
-"""The simulators on which `fit` is reported. No setting of it was chosen on these."""
+"""The simulators on which `fit` is reported. Tune on the others, or replace these."""
 
 from typing import Any
 

@@ -319,7 +319,8 @@ def test_like_gazebos_turtlebot_it_has_a_clock_stamped_commands_and_no_reset(ben
             env.step(action)
         assert bench.pose[:2] == pytest.approx([0.2, 0.2], abs=0.1)
         env.reset()
-        assert bench.pose == pytest.approx([0, 0, 0], abs=0.1)
+        x, y, turned = bench.pose
+        assert [x, y, math.remainder(turned, math.tau)] == pytest.approx([0, 0, 0], abs=0.1)
     assert 1000 <= bench.stamps[-1] <= bench.time
 
 

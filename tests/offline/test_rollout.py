@@ -69,10 +69,10 @@ def test_acting_follows_the_chances(halfway):
     best = advice.world.actions.value(advice.policy[advice.world.states.index("s")])
     chance = 0.5 + 0.5 * (log["action"] == best).mean()
     assert by_name(advice, "s")[best] == pytest.approx(chance)
-    frame = advice.act({"state": ["s"] * 4000 + ["new"]})
+    frame = advice.act({"state": ["s"] * 10_000 + ["new"]})
     assert frame[-1] is None
-    for actions in (frame[:-1], np.array([advice.act("s") for _ in range(4000)])):
-        assert (actions == best).mean() == pytest.approx(chance, abs=0.04)
+    for actions in (frame[:-1], np.array([advice.act("s") for _ in range(10_000)])):
+        assert (actions == best).mean() == pytest.approx(chance, abs=0.03)
     assert "best guess in 50% of steps" in advice.summary()["finding"]
     assert (advice.rule().rollout, advice.rule().act("s")) == (1, best)
 

@@ -22,9 +22,11 @@ _JOB = "Fitting a log whose states seldom repeat"
 _MOST_LABELS = 40  # Of one variable. Rarer ones are not told apart.
 _KNOTS = 33
 _MOST_CURVED, _MOST_PRODUCTS, _MOST_BUMPS = 24, 45, 96
-_ROWS_A_FEATURE, _ROWS_A_SLOPE = 60, 10
+_ROWS_A_FEATURE = 60
 FEWEST_TO_COPY = 300  # Rows, for a close copy of today's rule.
 _CLEAR_RULE = 0.9  # The share of the actions' variance that it may leave.
+_ROWS_A_SLOPE = 10  # With fewer, a logistic regression would learn the random actions too.
+_PRICE_OF_A_SLOPE = 0.1  # In leaves.
 
 
 class Variable(NamedTuple):
@@ -195,7 +197,7 @@ class Habits:
             slopes = _logistic_slopes(inputs, action, actions)
         return min(
             (grown(each, None) for each in (0 * slopes, slopes)),
-            key=lambda x: loss(x, slice(None)) + np.count_nonzero(x.slopes) / _ROWS_A_SLOPE,
+            key=lambda x: loss(x, slice(None)) + _PRICE_OF_A_SLOPE * np.count_nonzero(x.slopes),
         )
 
     def contexts(self, inputs: Array) -> Ints:

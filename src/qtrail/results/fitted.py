@@ -189,7 +189,7 @@ class Fitted(Estimated, Policy):
             A label; or a state's variables, as a tuple in the columns' order or as a dictionary.
             A data frame, a dictionary of columns or a two-dimensional array is many states.
         mask
-            A 0 or 1 for each action. The best of those allowed is taken.
+            A 0 or 1 for each action. If it forbids the advice, the best allowed action is taken.
 
         Returns
         -------

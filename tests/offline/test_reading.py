@@ -148,3 +148,19 @@ def test_a_stray_word_does_not_turn_numbers_into_labels(data, tmp_path):
     )
     with pytest.raises(qt.QtrailError, match="Row 2: spend is '#DIV/0!'"):
         steps_of(tmp_path / "log.csv", columns=CUSTOMERS)
+
+
+@pytest.mark.parametrize(
+    ("done", "value"),
+    # A step pays 1. Of 12 rows 3 end, or none does, or 1 does of the 10 whose outcome is known.
+    [(None, 1 / (1 - 0.5 * 9 / 12)), ("truncated", 2), ("mixed", 1 / (1 - 0.5 * 9 / 10))],
+)
+def test_done_says_what_a_last_row_is_where_no_column_does(done, value):
+    rows = [
+        {"episode": episode, "step": step, "state": "s", "action": "a", "reward": 1}
+        for episode, length in enumerate((5, 5, 2))
+        for step in range(length)
+    ]
+    advice = qt.fit(rows, gamma=0.5, **({"done": done} if done else {}))
+    assert advice.value_at("s") == pytest.approx(value)
+    assert any("done=truncated" in note for note in advice.notes) == (done is None)

@@ -84,8 +84,15 @@ def read_log(table: Source, options: TableOptions, as_labels: bool = False) -> L
         ended = episodes.endings_among(log, log.ended, options.done, place)
         log = replace(log, ended=ended, cut=log.cut | (log.ended & ~ended))
     elif not says_ends and not says_next and not found.has("truncated"):
-        log = replace(log, ended=np.append(log.begins[1:], True))
-        log = log.noting("No column marks endings, so each episode ends at its last row.")
+        last = np.append(log.begins[1:], True)
+        ended = episodes.endings_among(log, last, options.done or "terminated", place)
+        log = replace(log, ended=ended)
+        if options.done is None:
+            log = log.noting(
+                "No column marks endings, so each episode ends at its last row. If the log was "
+                "only cut off there, that can overstate the lift: give the option done=truncated, "
+                "or done=mixed if the shorter episodes did end."
+            )
     elif not says_ends and log.merged:
         log = _with_dead_ends(log)
     return _finished(log, options, time)
